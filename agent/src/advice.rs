@@ -1,0 +1,51 @@
+//! Why a run could not begin, and what to do about it.
+
+use std::io;
+use std::time::Duration;
+
+use mcpramp_client::Fault;
+use mcpramp_model::measure::{ErrorClass, Failure};
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::quantity::show_duration;
+use mcpramp_model::secrets::Redactor;
+use mcpramp_model::target::{Server, Target};
+
+const RAISE_LIMITS: &str = "Raise this machine's limits (ulimit -n), lower the load, or add agents.";
+
+pub(crate) async fn within<T>(limit: Duration, attempt: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let late = |_| Fault::new(ErrorClass::Timeout, format!("no answer within {}", show_duration(limit)));
+    tokio::time::timeout(limit, attempt).await.map_err(late)?
+}
+
+pub(crate) fn on_own_failure(attempt: &str, error: &io::Error) -> Mistake {
+    Mistake::new(format!("{attempt}: {error}"), RAISE_LIMITS)
+}
+
+pub(crate) fn on_fault(fault: &Fault, target: &Target, redactor: &Redactor) -> Mistake {
+    let says = |words: &str| fault.message.contains(words);
+    let remedy = match (&target.server, fault.class, fault.status) {
+        (_, ErrorClass::Generator, _) => RAISE_LIMITS,
+        (Server::Stdio(_), ErrorClass::Timeout, _) => {
+            "Check that it speaks MCP on stdin and stdout. If it is only slow to start, raise --timeout."
+        }
+        (Server::Stdio(_), ErrorClass::Connect, _) => {
+            "Check that the command runs by hand. It gets only a few environment variables; pass more with --env."
+        }
+        (_, ErrorClass::Timeout, _) => "Check the address and any firewall, or raise --timeout.",
+        (_, ErrorClass::Connect, _) if says("certificate") => {
+            "Trust the server's CA with --cacert FILE, or skip the check with --insecure."
+        }
+        (_, ErrorClass::Connect, _) if says("TLS") => "If the server speaks plain HTTP, start the URL with http://.",
+        (_, ErrorClass::Connect, _) => "Check that the server is running, and the URL's scheme, host and port.",
+        (_, _, Some(300..=399)) => "Use the URL that it points to.",
+        (_, _, Some(401 | 403)) => "Pass credentials that it accepts, like -H 'Authorization: Bearer ${env.TOKEN}'.",
+        (_, _, Some(404 | 405)) => "Check the URL's path; most MCP servers are at /mcp.",
+        (_, _, Some(429 | 501..)) => "Try again when the server is ready.",
+        _ if target.revision.is_some() => "Leave out --protocol to use a revision that the server speaks.",
+        _ => "Check that this is an MCP server, and its log.",
+    };
+    let message = Failure::new(fault.class, &fault.message, redactor).message;
+    let code =
+        if matches!(fault.class, ErrorClass::JsonRpc(_)) { format!(" ({})", fault.class) } else { String::new() };
+    Mistake::new(format!("{}: {message}{code}", redactor.redact(&target.server.to_string())), remedy)
+}

@@ -1,0 +1,158 @@
+//! The workers of one run, seen from the agent's gRPC thread.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use mcpramp_model::assignment::Quota;
+use mcpramp_model::load::Pass;
+use mcpramp_model::measure::Collator;
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::plan::Plan;
+use mcpramp_proto::{Notice, Stop};
+use tokio::sync::{mpsc, watch};
+
+use crate::worker::{self, Orders, Progress};
+use crate::{advice, platform};
+
+pub(crate) struct Crew {
+    plan: Arc<Plan>,
+    orders: watch::Sender<Orders>,
+    events: mpsc::UnboundedReceiver<(usize, Event)>,
+    phases: Vec<Phase>,
+    /// The phase that the controller last heard of.
+    announced: Phase,
+    collator: Collator,
+    notices: VecDeque<Notice>,
+}
+
+enum Event {
+    Progress(Progress),
+    /// The thread has dropped its connections and processes.
+    Ended(Result<(), Mistake>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Opening,
+    Ready,
+    Warmed,
+    Ended,
+}
+
+impl Crew {
+    pub(crate) fn muster(plan: Plan, quotas: Vec<Quota>) -> Self {
+        let (plan, orders, (sender, events)) = (Arc::new(plan), watch::Sender::default(), mpsc::unbounded_channel());
+        let phases = vec![Phase::Opening; quotas.len()];
+        for (index, quota) in quotas.into_iter().enumerate() {
+            let (plan, orders, progress, ending) = (plan.clone(), orders.subscribe(), sender.clone(), sender.clone());
+            let tell = move |news| _ = progress.send((index, Event::Progress(news)));
+            let work = move || worker::work(plan, quota, orders, tell);
+            spawn_thread(format!("worker-{index}"), work, move |outcome| {
+                _ = ending.send((index, Event::Ended(outcome)))
+            });
+        }
+        let mut crew = Self {
+            plan,
+            orders,
+            events,
+            phases,
+            announced: Phase::Opening,
+            collator: Collator::new(0, 0),
+            notices: VecDeque::new(),
+        };
+        crew.announce();
+        crew
+    }
+
+    pub(crate) fn start(&mut self, pass: Pass, origin: Instant) {
+        self.collator = Collator::new(self.phases.len(), self.plan.load.first_second(pass));
+        self.orders.send_modify(|orders| orders.start = Some((pass, origin)));
+        self.announce();
+    }
+
+    pub(crate) fn stop(&mut self, stop: Stop) {
+        self.orders.send_modify(|orders| orders.stop = Some(stop));
+        self.announce();
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.orders.borrow().start.is_some()
+    }
+
+    /// What to tell the controller next. This waits for ever if only an order can bring news.
+    pub(crate) async fn next(&mut self) -> Notice {
+        loop {
+            if let Some(notice) = self.notices.pop_front() {
+                return notice;
+            }
+            let Some((index, event)) = self.events.recv().await else { return std::future::pending().await };
+            self.take(index, event);
+        }
+    }
+
+    /// Stops the workers at once, and returns what they had not yet handed over.
+    pub(crate) async fn disband(mut self) -> impl Iterator<Item = Notice> {
+        self.stop(Stop::AT_ONCE);
+        while let Some((index, event)) = self.events.recv().await {
+            self.take(index, event);
+        }
+        self.notices.into_iter().filter(|notice| matches!(notice, Notice::Interval(_)))
+    }
+
+    fn take(&mut self, index: usize, event: Event) {
+        match event {
+            Event::Progress(Progress::Interval(interval)) => _ = self.collator.add(index, &interval),
+            Event::Progress(Progress::Ready) => self.phases[index] = Phase::Ready,
+            Event::Progress(Progress::Warmed) => self.phases[index] = Phase::Warmed,
+            Event::Ended(outcome) => {
+                self.notices.extend(outcome.err().map(Notice::Refusal));
+                self.phases[index] = Phase::Ended;
+            }
+        }
+        let is_warming = self.orders.borrow().start.is_some_and(|(pass, _)| pass == Pass::Warmup);
+        if self.phases[index] >= if is_warming { Phase::Warmed } else { Phase::Ended } {
+            self.collator.retire(index);
+        }
+        self.notices
+            .extend(std::iter::from_fn(|| self.collator.pop()).map(|interval| Notice::Interval(Box::new(interval))));
+        self.announce();
+    }
+
+    /// The crew has come as far as its slowest worker. One without workers keeps up with its orders.
+    fn announce(&mut self) {
+        let phase = self.phases.iter().copied().min().unwrap_or(match *self.orders.borrow() {
+            Orders { start: None, stop: None } => Phase::Ready,
+            Orders { start: Some((Pass::Warmup, _)), stop: None } => Phase::Warmed,
+            _ => Phase::Ended,
+        });
+        if std::mem::replace(&mut self.announced, phase) != phase {
+            self.notices.extend(match phase {
+                Phase::Opening => None,
+                Phase::Ready => Some(Notice::Ready),
+                Phase::Warmed => Some(Notice::Warmed),
+                Phase::Ended => Some(Notice::Finished),
+            });
+        }
+    }
+}
+
+/// Runs `work` on a thread with a runtime of its own, and then `finish`, whatever goes wrong.
+pub(crate) fn spawn_thread<T, Work: Future<Output = Result<T, Mistake>>>(
+    name: String,
+    work: impl FnOnce() -> Work + Send + 'static,
+    finish: impl FnOnce(Result<T, Mistake>) + Clone + Send + 'static,
+) {
+    let (span, finish_here) = (tracing::Span::current(), finish.clone());
+    let spawned = std::thread::Builder::new().name(name).spawn(move || {
+        finish(match catch_unwind(AssertUnwindSafe(|| span.in_scope(|| platform::block_on(work())))) {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(error)) => Err(advice::on_own_failure("cannot start a runtime", &error)),
+            Err(_) => Err(Mistake::new("a thread of the agent crashed", "This is a bug in mcpramp; please report it.")),
+        });
+    });
+    if let Err(error) = spawned {
+        finish_here(Err(advice::on_own_failure("cannot start a thread", &error)));
+    }
+}

@@ -1,0 +1,19 @@
+//! The process that generates load: a gRPC service, and behind it one single-threaded worker for each core.
+//!
+//! Read [`Agent`] first. An order goes from `service` through `conversation` and `crew` to a `worker`, whose `pacer`
+//! starts each `instance`; a sample goes back through its `recorder`.
+
+mod advice;
+mod clock;
+mod conversation;
+mod crew;
+mod executor;
+mod instance;
+mod pacer;
+mod platform;
+mod recorder;
+mod service;
+mod walk;
+mod worker;
+
+pub use service::Agent;

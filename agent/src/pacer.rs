@@ -1,0 +1,183 @@
+//! Starts a worker's instances when they are due, for one pass.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use mcpramp_client::Session;
+use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Users};
+use mcpramp_model::quantity::Offset;
+use mcpramp_proto::Stop;
+use tokio::sync::Notify;
+use tokio::task::{JoinSet, spawn_local, yield_now};
+
+use crate::executor::Executor;
+use crate::instance::{Fate, Instance};
+use crate::recorder::Recorder;
+use crate::worker::Worker;
+
+/// A worker that is behind reads replies after starting this many, so its backlog stays in the schedule as lag and
+/// does not turn into connections.
+const LONGEST_BURST: u32 = 32;
+
+pub(crate) struct Pacer {
+    pub(crate) worker: Rc<Worker>,
+    pub(crate) executor: Executor,
+    pub(crate) recorder: RefCell<Recorder>,
+    /// Nothing that is due from here on is started.
+    stop_at: Cell<Offset>,
+    went_idle: Notify,
+    spare_buffers: RefCell<Vec<Vec<u8>>>,
+}
+
+impl Pacer {
+    pub(crate) fn new(worker: Rc<Worker>, executor: Executor, recorder: Recorder) -> Rc<Self> {
+        let (recorder, stop_at) = (RefCell::new(recorder), Cell::new(Offset::NEVER));
+        Rc::new(Self {
+            worker,
+            executor,
+            recorder,
+            stop_at,
+            went_idle: Notify::new(),
+            spare_buffers: RefCell::default(),
+        })
+    }
+
+    pub(crate) fn stop(&self, stop: Stop) {
+        self.stop_at.update(|stop_at| stop_at.min(stop.at));
+        self.executor.cut_off_at(self.executor.clock.now().max(stop.at) + stop.grace);
+    }
+
+    /// Ends when every instance has, and the last interval has been handed over.
+    pub(crate) async fn run(self: Rc<Self>, pass: Pass) {
+        let mut ticker = JoinSet::new();
+        ticker.spawn_local(self.clone().hand_over_each_second());
+        match &self.worker.plan.load {
+            Load::Open(schedule) => self.follow_schedule(schedule).await,
+            Load::Closed(users) => {
+                let ours = self.worker.quota.share.numbers().take_while(|user| *user < users.count);
+                let mut running = JoinSet::new();
+                for (seat, user) in ours.enumerate() {
+                    running.spawn_local(self.clone().be_user(users.clone(), user, seat, pass));
+                }
+                running.join_all().await;
+            }
+        }
+        while self.recorder.borrow().active() > 0 {
+            self.went_idle.notified().await;
+        }
+        let mut recorder = self.recorder.borrow_mut();
+        recorder.advance(self.executor.clock.now());
+        recorder.flush();
+    }
+
+    async fn hand_over_each_second(self: Rc<Self>) {
+        loop {
+            let end = self.recorder.borrow().interval_end();
+            self.executor.clock.alarm(|| end).await;
+            self.recorder.borrow_mut().advance(self.executor.clock.now());
+        }
+    }
+
+    /// Returns the time once `instant` has come, or `None` if the run stops before it.
+    async fn wait_for(&self, instant: Offset) -> Option<Offset> {
+        let clock = &self.executor.clock;
+        let mut now = clock.now();
+        if now < instant {
+            clock.alarm(|| instant.min(self.stop_at.get())).await;
+            now = clock.now();
+        }
+        (instant < self.stop_at.get()).then_some(now)
+    }
+
+    async fn follow_schedule(self: &Rc<Self>, schedule: &Schedule) {
+        let Worker { plan, quota, mix, .. } = &*self.worker;
+        let timetable = schedule.timetable(plan.seed);
+        let (mut burst, mut before) = (0, Offset(i64::MIN));
+        for (seat, Arrival { due, n }) in timetable.arrivals(&quota.share).enumerate() {
+            burst = if due <= before { burst + 1 } else { 0 };
+            if burst == LONGEST_BURST {
+                yield_now().await;
+                burst = 0;
+            }
+            let Some(now) = self.wait_for(due).await else { return };
+            before = now;
+            self.admit(Instance { n, pick: mix.pick(n), due, is_warmup: n < timetable.measured().start }, seat, now);
+        }
+        // A schedule that ends on a low rate still lasts for its whole duration.
+        self.wait_for(Offset::ZERO + schedule.duration()).await;
+    }
+
+    fn admit(self: &Rc<Self>, instance: Instance, seat: usize, now: Offset) {
+        let first_step = self.worker.plan.workflows[instance.pick.workflow].steps.first();
+        let refusal = if now >= self.executor.cutoff() {
+            Fate::Interrupted
+        } else if first_step.is_some_and(|step| now >= instance.due + step.timeout) {
+            Fate::TooLate
+        } else if self.recorder.borrow().active() >= self.worker.quota.max_in_flight {
+            Fate::CrowdedOut
+        } else {
+            self.recorder.borrow_mut().enter(now, instance.pick.workflow);
+            let pacer = self.clone();
+            spawn_local(async move {
+                let mut buffer = pacer.spare_buffers.borrow_mut().pop().unwrap_or_default();
+                pacer.perform(instance, pacer.worker.session(seat), &mut buffer).await;
+                pacer.spare_buffers.borrow_mut().push(buffer);
+                if pacer.recorder.borrow().active() == 0 {
+                    pacer.went_idle.notify_waiters();
+                }
+            });
+            return;
+        };
+        self.record_offer(&instance, now);
+        self.record_fate(&instance, refusal, now);
+    }
+
+    async fn be_user(self: Rc<Self>, users: Users, user: u64, seat: usize, pass: Pass) {
+        let (mut numbers, mut buffer) = (users.numbers(user, pass), Vec::new());
+        for shift in users.shifts(user, pass) {
+            if self.wait_for(shift.window.start).await.is_none() {
+                return;
+            }
+            for _ in 0..shift.instances {
+                let due = self.executor.clock.now();
+                if due >= shift.window.end.min(self.stop_at.get()) {
+                    break;
+                }
+                let Some(n) = numbers.next() else { return };
+                let instance = Instance { n, pick: self.worker.mix.pick(n), due, is_warmup: shift.is_warmup };
+                self.recorder.borrow_mut().enter(due, instance.pick.workflow);
+                if self.perform(instance, self.worker.session(seat), &mut buffer).await != Fate::Succeeded {
+                    // A call may fail without ever waiting, and would then keep every other task from running.
+                    yield_now().await;
+                }
+            }
+        }
+    }
+
+    async fn perform(&self, instance: Instance, session: &Session, buffer: &mut Vec<u8>) -> Fate {
+        self.record_offer(&instance, self.executor.clock.now());
+        let (fate, ended) = instance.run(self, session, buffer).await;
+        self.record_fate(&instance, fate, ended);
+        self.recorder.borrow_mut().leave(ended, instance.pick.workflow);
+        fate
+    }
+
+    fn record_offer(&self, instance: &Instance, now: Offset) {
+        let mut recorder = self.recorder.borrow_mut();
+        let tally = recorder.tally(now, instance.is_warmup);
+        tally.workflows[instance.pick.workflow].offered += 1;
+        tally.lag.record_time(now.since(instance.due));
+    }
+
+    fn record_fate(&self, instance: &Instance, fate: Fate, ended: Offset) {
+        let (mut recorder, latency) = (self.recorder.borrow_mut(), ended.since(instance.due));
+        let tally = recorder.tally(ended, instance.is_warmup);
+        fate.record(latency, &mut tally.workflows[instance.pick.workflow]);
+        if matches!(fate, Fate::Succeeded | Fate::Failed { .. }) {
+            tally.last_completion = tally.last_completion.max(Some(ended));
+            if instance.n == 0 {
+                recorder.note_first_call(latency);
+            }
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! One load thread, from opening its sessions to closing them. It shares nothing with any other.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use mcpramp_client::{Client, Fault, Session};
+use mcpramp_model::assignment::Quota;
+use mcpramp_model::load::{Load, Pass};
+use mcpramp_model::measure::Interval;
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::mix::Mix;
+use mcpramp_model::plan::Plan;
+use mcpramp_model::secrets::Redactor;
+use mcpramp_proto::Stop;
+use tokio::sync::watch;
+
+use crate::advice;
+use crate::clock::Clock;
+use crate::executor::{CompiledStep, Executor};
+use crate::pacer::Pacer;
+use crate::recorder::Recorder;
+
+const HANDSHAKES_AT_ONCE: usize = 16;
+const MOST_CONNECTIONS_AHEAD: u64 = 1024;
+/// In the open model, connections are opened ahead for calls that take this long.
+const EXPECTED_CALL_S: f64 = 0.002;
+/// What sessions get for closing when the run is to stop at once.
+const HASTY_CLOSE_LIMIT: Duration = Duration::from_millis(200);
+
+/// What a worker has been told so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Orders {
+    /// The latest pass, and its origin.
+    pub(crate) start: Option<(Pass, Instant)>,
+    pub(crate) stop: Option<Stop>,
+}
+
+pub(crate) enum Progress {
+    Ready,
+    Interval(Box<Interval>),
+    Warmed,
+}
+
+pub(crate) struct Worker {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) quota: Quota,
+    pub(crate) mix: Mix,
+    /// In the order of [`Plan::steps`].
+    pub(crate) steps: Vec<CompiledStep>,
+    /// Where each workflow's steps begin among those.
+    pub(crate) first_steps: Vec<usize>,
+    pub(crate) redactor: Redactor,
+    sessions: Vec<Session>,
+}
+
+pub(crate) async fn work(
+    plan: Arc<Plan>,
+    quota: Quota,
+    mut orders: watch::Receiver<Orders>,
+    tell: impl Fn(Progress) + Clone + 'static,
+) -> Result<(), Mistake> {
+    let mut worker = Worker::new(plan, quota);
+    let opened = tokio::select! {
+        opened = worker.open() => opened.map_err(|fault| advice::on_fault(&fault, &worker.plan.target, &worker.redactor)),
+        _ = orders.wait_for(|orders| orders.stop.is_some()) => Ok(()),
+    };
+    let worker = Rc::new(worker);
+    let outcome = match opened {
+        Ok(()) => worker.run_passes(&mut orders, tell).await,
+        refused => refused,
+    };
+    let haste = async {
+        _ = orders.wait_for(|orders| orders.stop.is_some_and(|stop| stop.grace.is_zero())).await;
+        tokio::time::sleep(HASTY_CLOSE_LIMIT).await;
+    };
+    tokio::select! {
+        () = stream::iter(&worker.sessions).for_each_concurrent(None, Session::close) => {}
+        () = haste => {}
+    }
+    outcome
+}
+
+impl Worker {
+    fn new(plan: Arc<Plan>, quota: Quota) -> Self {
+        let lengths = plan.workflows.iter().map(|workflow| workflow.steps.len());
+        Self {
+            mix: plan.mix(),
+            steps: plan.steps().map(|step| CompiledStep::new(step, plan.verdict.revision)).collect(),
+            first_steps: lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length))).collect(),
+            redactor: plan.secrets.redactor(),
+            sessions: Vec::new(),
+            plan,
+            quota,
+        }
+    }
+
+    /// Sessions that were opened are kept even if others fail, so that they get closed.
+    async fn open(&mut self) -> Result<(), Fault> {
+        let Plan { target, verdict, setup_timeout, .. } = &*self.plan;
+        let client = advice::within(*setup_timeout, Client::new(target, verdict, self.quota.connections)).await?;
+        let mut failure = None;
+        while failure.is_none() && (self.sessions.len() as u64) < self.quota.sessions.max(1) {
+            let missing =
+                (self.quota.sessions as usize).saturating_sub(self.sessions.len()).clamp(1, HANDSHAKES_AT_ONCE);
+            let handshakes = (0..missing).map(|_| advice::within(*setup_timeout, client.open_session()));
+            for opened in futures_util::future::join_all(handshakes).await {
+                match opened {
+                    Ok(session) => self.sessions.push(session),
+                    Err(fault) => failure = Some(fault),
+                }
+            }
+        }
+        failure.map_or(Ok(()), Err)?;
+        advice::within(*setup_timeout, client.connect(self.connections_ahead() as usize)).await
+    }
+
+    fn connections_ahead(&self) -> u64 {
+        let (load, share) = (&self.plan.load, &self.quota.share);
+        let wanted = match load {
+            Load::Open(schedule) => {
+                let part = share.places().len() as f64 / f64::from(share.place_count());
+                (schedule.peak().as_per_second() * part * EXPECTED_CALL_S).ceil() as u64
+            }
+            Load::Closed(_) => self.quota.max_in_flight,
+        };
+        wanted.min(self.quota.max_in_flight).clamp(1, MOST_CONNECTIONS_AHEAD)
+    }
+
+    /// The session for a user's seat, or for an arrival's turn, on this worker.
+    pub(crate) fn session(&self, seat: usize) -> &Session {
+        &self.sessions[seat % self.sessions.len()]
+    }
+
+    async fn run_passes(
+        self: &Rc<Self>,
+        orders: &mut watch::Receiver<Orders>,
+        tell: impl Fn(Progress) + Clone + 'static,
+    ) -> Result<(), Mistake> {
+        if self.sessions.is_empty() {
+            return Ok(());
+        }
+        tell(Progress::Ready);
+        let mut pass = self.plan.load.first_pass();
+        loop {
+            let origin_of =
+                |orders: &Orders| orders.start.filter(|(started, _)| *started == pass).map(|(_, origin)| origin);
+            let ordered = orders.wait_for(|orders| origin_of(orders).is_some() || orders.stop.is_some()).await;
+            let Some(origin) = ordered.ok().and_then(|orders| origin_of(&orders)) else { return Ok(()) };
+
+            let clock = Clock::new(origin).map_err(|error| advice::on_own_failure("cannot make a timer", &error))?;
+            let hand_over = tell.clone();
+            let hand_over = move |interval| hand_over(Progress::Interval(Box::new(interval)));
+            let recorder = Recorder::new(self.plan.clone(), self.plan.load.first_second(pass), hand_over);
+            supervise(Pacer::new(self.clone(), Executor::new(clock), recorder), pass, orders).await;
+            if pass == Pass::Main || orders.borrow().stop.is_some() {
+                return Ok(());
+            }
+            tell(Progress::Warmed);
+            pass = Pass::Main;
+        }
+    }
+}
+
+/// Runs a pass, and passes on orders to stop.
+async fn supervise(pacer: Rc<Pacer>, pass: Pass, orders: &mut watch::Receiver<Orders>) {
+    let mut running = tokio::task::spawn_local(pacer.clone().run(pass));
+    let mut is_orphaned = false;
+    loop {
+        if let Some(stop) = if is_orphaned { Some(Stop::AT_ONCE) } else { orders.borrow_and_update().stop } {
+            pacer.stop(stop);
+        }
+        tokio::select! {
+            _ = &mut running => return,
+            changed = orders.changed(), if !is_orphaned => is_orphaned = changed.is_err(),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Opens connections to one origin, spread over all its addresses.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use mcpramp_model::measure::ErrorClass;
+use mcpramp_model::target::Tls;
+use rustls::pki_types::ServerName;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+use url::Url;
+
+use super::tls;
+use crate::fault::Fault;
+
+/// How much longer than the fastest an address may take to accept, and still be used.
+const SLOW_ADDRESS_MARGIN: Duration = Duration::from_millis(300);
+
+pub(crate) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+pub(crate) struct Dialer {
+    addresses: Vec<SocketAddr>,
+    turn: Cell<usize>,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+}
+
+impl Dialer {
+    /// Resolves the name once. An address that cannot be reached from here, as IPv6 often cannot, is left out.
+    pub(crate) async fn new(url: &Url, options: &Tls) -> Result<Self, Fault> {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let resolved = tokio::net::lookup_host((host, url.port_or_known_default().unwrap_or_default())).await;
+        let mut addresses: Vec<_> =
+            resolved.map_err(|error| Fault::io(format!("cannot resolve {host}"), &error))?.collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        if addresses.len() != 1 {
+            addresses = reachable(&addresses).await?;
+        }
+        let tls = match url.scheme() {
+            "https" => {
+                let name = ServerName::try_from(host.to_owned()).map_err(|error| Fault::connect(error.to_string()))?;
+                Some((tls::connector(options)?, name))
+            }
+            _ => None,
+        };
+        Ok(Self { addresses, turn: Cell::new(0), tls })
+    }
+
+    pub(crate) async fn dial(&self) -> Result<Stream, Fault> {
+        let turn = self.turn.replace(self.turn.get() + 1);
+        let tcp = connect(self.addresses[turn % self.addresses.len()]).await?;
+        let Some((connector, name)) = &self.tls else { return Ok(Either::Left(tcp)) };
+        match connector.connect(name.clone(), tcp).await {
+            Ok(stream) => Ok(Either::Right(Box::new(stream))),
+            Err(error) => Err(Fault::io("the TLS handshake failed", &error)),
+        }
+    }
+}
+
+async fn connect(address: SocketAddr) -> Result<TcpStream, Fault> {
+    let connected = TcpStream::connect(address).await.and_then(|tcp| tcp.set_nodelay(true).map(|()| tcp));
+    connected.map_err(|error| Fault::io(format_args!("cannot connect to {address}"), &error))
+}
+
+/// At least one address, or why none could be reached.
+async fn reachable(addresses: &[SocketAddr]) -> Result<Vec<SocketAddr>, Fault> {
+    let attempt = async |address: &SocketAddr| connect(*address).await.map(|_| *address);
+    let mut attempts: FuturesUnordered<_> = addresses.iter().map(attempt).collect();
+    let mut reason = Fault::connect("the name has no address");
+    let fastest = loop {
+        match attempts.next().await {
+            Some(Ok(address)) => break address,
+            // A machine without IPv6 gives the same error as one without free ports.
+            Some(Err(fault)) if fault.class == ErrorClass::Generator && !attempts.is_empty() => {}
+            Some(Err(fault)) => reason = fault,
+            None => return Err(reason),
+        }
+    };
+    let others = attempts.take_until(tokio::time::sleep(SLOW_ADDRESS_MARGIN)).collect::<Vec<_>>().await;
+    Ok(std::iter::once(fastest).chain(others.into_iter().flatten()).collect())
+}

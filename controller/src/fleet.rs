@@ -1,0 +1,106 @@
+//! The agents of one run, taken through it together.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::try_join_all;
+use futures_util::{Stream, StreamExt};
+use mcpramp_model::assignment::assign;
+use mcpramp_model::measure::{AgentTotals, Totals};
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::plan::Plan;
+use mcpramp_model::walk::{Transcript, Walk};
+use mcpramp_proto::Order;
+use tokio_stream::StreamMap;
+use tracing::Instrument;
+
+use crate::coordinator::{Action, Coordinator};
+use crate::member::{Address, Member};
+use crate::progress::Progress;
+
+/// The time that an order gets to reach every worker, beyond the network's share.
+const LEAST_NOTICE: Duration = Duration::from_millis(15);
+
+/// Dropping a fleet hangs up on its agents, which stops any load.
+pub struct Fleet {
+    members: Vec<Member>,
+    /// How many workers each member was given.
+    workers: Vec<usize>,
+}
+
+fn span(name: &str) -> tracing::Span {
+    tracing::info_span!("agent", name)
+}
+
+impl Fleet {
+    pub async fn greet(addresses: Vec<Address>, run_id: &str) -> Result<Self, Mistake> {
+        let greet = |address| {
+            let span = span(if let Address::Remote(name) = &address { name } else { "local" });
+            Member::greet(address, run_id).instrument(span)
+        };
+        Ok(Self { members: try_join_all(addresses.into_iter().map(greet)).await?, workers: Vec::new() })
+    }
+
+    /// The first agent walks for all.
+    pub async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
+        let first = self.members.first_mut().ok_or_else(|| Mistake::new("there is no agent", "Name one."))?;
+        first.walk(walk).await
+    }
+
+    /// Hands out the plan, and waits until every agent has connected to the target.
+    pub async fn prepare(&mut self, plan: &Plan) -> Result<(), Mistake> {
+        let capacities: Vec<_> = self.members.iter().map(|member| member.welcome.capacity).collect();
+        let quotas = assign(plan, &capacities);
+        self.workers = quotas.iter().map(Vec::len).collect();
+        try_join_all(self.members.iter_mut().zip(quotas).map(|(member, quotas)| member.prepare(plan, quotas))).await?;
+        Ok(())
+    }
+
+    /// Runs the plan that was prepared. The first of `cancels` ends the arrivals, and the second all that is in flight.
+    pub async fn run(
+        self,
+        plan: &Plan,
+        cancels: impl Stream<Item = ()> + Unpin,
+        mut show: impl FnMut(Progress),
+    ) -> Totals {
+        let slowest = self.members.iter().map(|member| member.clock.round_trip).max().unwrap_or_default();
+        let notice = LEAST_NOTICE + 3 * slowest + Duration::from_micros(100) * self.members.len() as u32;
+        let (mut agents, mut lines, mut notices) = (Vec::new(), Vec::new(), StreamMap::new());
+        for (index, (member, workers)) in self.members.into_iter().zip(self.workers).enumerate() {
+            agents.push(AgentTotals {
+                name: member.name.clone(),
+                host: member.welcome.host.clone(),
+                workers,
+                ..Default::default()
+            });
+            let (clock, (orders, stream)) = (member.clock, member.into_streams());
+            lines.push(Some((orders, clock)));
+            notices.insert(index, Box::pin(stream));
+        }
+
+        let (mut coordinator, mut cancels) = (Coordinator::start(plan, agents, notice, Instant::now()), cancels.fuse());
+        loop {
+            while let Some(action) = coordinator.poll_action() {
+                // An agent whose line is too full to take an order will be given up for its silence.
+                let everyone = lines.iter().flatten();
+                match action {
+                    Action::Start(pass, origin) => {
+                        everyone.for_each(|(orders, clock)| {
+                            _ = orders.try_send(Order::Start { pass, origin: clock.to_theirs(origin) })
+                        });
+                    }
+                    Action::Ping => everyone.for_each(|(orders, _)| _ = orders.try_send(Order::Ping)),
+                    Action::Stop(stop) => everyone.for_each(|(orders, _)| _ = orders.try_send(Order::Stop(stop))),
+                    Action::HangUp(index) => _ = (lines[index].take(), notices.remove(&index)),
+                    Action::Show(progress) => show(progress),
+                }
+            }
+            let Some(deadline) = coordinator.next_deadline() else { return coordinator.into_totals() };
+            tokio::select! {
+                biased;
+                Some(()) = cancels.next() => coordinator.cancel(Instant::now()),
+                Some((index, notice)) = notices.next() => coordinator.handle(index, notice, Instant::now()),
+                () = tokio::time::sleep_until(deadline.into()) => coordinator.handle_timeout(Instant::now()),
+            }
+        }
+    }
+}

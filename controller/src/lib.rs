@@ -1,0 +1,14 @@
+//! Directs a fleet of agents through one run, and merges what they measure.
+//!
+//! Read [`Fleet`] first. It owns the connections; what to do and when is decided in `coordinator`, which has neither
+//! sockets nor a clock.
+
+mod coordinator;
+mod fleet;
+mod ledger;
+mod member;
+mod progress;
+
+pub use fleet::Fleet;
+pub use member::Address;
+pub use progress::{Phase, Progress};

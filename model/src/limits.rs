@@ -1,0 +1,16 @@
+//! The stated limits. Input past one is refused at once.
+
+use std::time::Duration;
+
+pub const RATE_PER_S: u64 = 100_000_000;
+pub const DURATION: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Keeps `${n}` exact in a reader that holds JSON numbers as doubles.
+pub const INSTANCES: u64 = 1 << 52;
+pub const USERS: u64 = 10_000_000;
+pub const STAGES: usize = 10_000;
+pub const STEPS: usize = 1_000;
+pub const TOTAL_WEIGHT: u64 = 1_000_000;
+pub const THREADS: u32 = 1_024;
+pub const DATA_BYTES: u64 = 1 << 30;
+pub const REPLY_BYTES: usize = 64 << 20;
+pub const LIST_PAGES: usize = 10_000;

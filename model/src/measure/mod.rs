@@ -1,0 +1,50 @@
+//! What agents measure. Everything here merges, and its size does not grow with the number of calls.
+
+mod collator;
+mod distribution;
+mod failure;
+mod interval;
+mod tally;
+mod timeline;
+mod totals;
+
+pub use collator::{Collator, OutOfOrder};
+pub use distribution::{CorruptHistogram, Distribution, Summary, micros};
+pub use failure::{ClassCounts, ErrorClass, ErrorGroup, ErrorGroups, Failure};
+pub use interval::{Activity, Interval, SAMPLES_PER_SECOND};
+pub use tally::{InstanceTally, StepTally, Tally};
+pub use timeline::{Point, Timeline};
+pub use totals::{AgentTotals, Ending, Host, Totals};
+
+/// Adds what was measured elsewhere, or at another time.
+pub trait Merge {
+    fn merge(&mut self, other: &Self);
+}
+
+impl Merge for u64 {
+    fn merge(&mut self, other: &Self) {
+        *self = self.saturating_add(*other);
+    }
+}
+
+/// Merges by position.
+impl<T: Merge + Default> Merge for Vec<T> {
+    fn merge(&mut self, other: &Self) {
+        self.resize_with(self.len().max(other.len()), T::default);
+        self.iter_mut().zip(other).for_each(|(ours, theirs)| ours.merge(theirs));
+    }
+}
+
+/// Merges a struct field by field. The pattern has no `..`, so a new field cannot be forgotten.
+macro_rules! merge_fields {
+    ($name:ident { $($summed:ident),* $(; max: $($greatest:ident),*)? }) => {
+        impl $crate::measure::Merge for $name {
+            fn merge(&mut self, other: &Self) {
+                let Self { $($summed,)* $($($greatest,)*)? } = other;
+                $(self.$summed.merge($summed);)*
+                $($(self.$greatest = self.$greatest.max(*$greatest);)*)?
+            }
+        }
+    };
+}
+use merge_fields;

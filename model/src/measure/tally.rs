@@ -1,0 +1,137 @@
+//! Counts and distributions for the instances and steps of one plan.
+
+use super::{ClassCounts, Distribution, ErrorGroups, Merge, merge_fields};
+use crate::plan::Plan;
+use crate::quantity::Offset;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally {
+    /// In the order of [`Plan::workflows`].
+    pub workflows: Vec<InstanceTally>,
+    /// In the order of [`Plan::steps`].
+    pub steps: Vec<StepTally>,
+    pub lag: Distribution,
+    pub errors: ErrorGroups,
+    pub last_completion: Option<Offset>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InstanceTally {
+    /// Came due. Each ends under exactly one of the next five.
+    pub offered: u64,
+    pub succeeded: u64,
+    pub partial: u64,
+    pub failed: u64,
+    pub dropped: u64,
+    pub interrupted: u64,
+    /// Of the dropped, those for which the target left no room under a cap. The rest were too late to start.
+    pub crowded_out: u64,
+    /// Of the instances that succeeded or timed out.
+    pub latency: Distribution,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StepTally {
+    pub ok: u64,
+    pub errors: ClassCounts,
+    pub round_trips: u64,
+    /// From when the step was due. Successes and timeouts.
+    pub latency: Distribution,
+    /// From when it was sent. Successes and timeouts.
+    pub service: Distribution,
+    /// From when it was due. All other failures.
+    pub failure_latency: Distribution,
+    pub response_bytes: Distribution,
+    /// The part of each result that a model would read.
+    pub text_bytes: Distribution,
+}
+
+merge_fields!(Tally { workflows, steps, lag, errors; max: last_completion });
+merge_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, interrupted, crowded_out, latency });
+merge_fields!(StepTally { ok, errors, round_trips, latency, service, failure_latency, response_bytes, text_bytes });
+
+impl Tally {
+    pub fn new(plan: &Plan) -> Self {
+        let workflows = vec![InstanceTally::default(); plan.workflows.len()];
+        Self { workflows, steps: vec![StepTally::default(); plan.steps().count()], ..Self::default() }
+    }
+
+    /// Whether this could have been measured on `plan`.
+    pub fn fits(&self, plan: &Plan) -> bool {
+        let steps = plan.steps().count();
+        self.workflows.len() <= plan.workflows.len()
+            && self.steps.len() <= steps
+            && self.errors.iter().all(|group| group.step < steps)
+    }
+
+    /// All workflows together.
+    pub fn instances(&self) -> InstanceTally {
+        let mut all = InstanceTally::default();
+        self.workflows.iter().for_each(|workflow| all.merge(workflow));
+        all
+    }
+}
+
+impl InstanceTally {
+    /// Failed, wholly or in part, or dropped.
+    pub fn unsuccessful(&self) -> u64 {
+        self.partial.saturating_add(self.failed).saturating_add(self.dropped)
+    }
+
+    pub fn ended(&self) -> u64 {
+        self.succeeded.saturating_add(self.unsuccessful()).saturating_add(self.interrupted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::measure::{ErrorClass, ErrorGroup, Failure};
+
+    /// A step, its latency, and the JSON-RPC code that it failed with.
+    type Sample = (usize, u64, Option<i64>);
+
+    fn tally(samples: &[Sample]) -> Tally {
+        let mut tally = Tally {
+            steps: vec![StepTally::default(); 3],
+            workflows: vec![InstanceTally::default()],
+            ..Tally::default()
+        };
+        for &(step, latency, code) in samples {
+            tally.workflows[0].offered += 1;
+            tally.lag.record(latency / 7);
+            tally.last_completion = tally.last_completion.max(Some(Offset(latency as i64)));
+            if let Some(class) = code.map(ErrorClass::JsonRpc) {
+                tally.steps[step].errors.add(class, 1);
+                tally.errors.add(ErrorGroup {
+                    step,
+                    example: Failure { class, message: format!("row {latency}") },
+                    count: 1,
+                });
+            } else {
+                tally.steps[step].ok += 1;
+                tally.steps[step].latency.record(latency);
+            }
+        }
+        tally
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(48))]
+
+        #[test]
+        fn merge_order_does_not_matter(
+            parts in prop::collection::vec(prop::collection::vec((0..3usize, 0..50_000_000u64, prop::option::of(0..90i64)), 0..120), 1..8),
+            picks: [(prop::sample::Index, prop::sample::Index); 8],
+        ) {
+            let mut tallies: Vec<_> = parts.iter().map(|samples| tally(samples)).collect();
+            for (from, into) in picks.iter().take(parts.len() - 1) {
+                let taken = tallies.swap_remove(from.index(tallies.len()));
+                into.get_mut(&mut tallies).merge(&taken);
+            }
+            prop_assert_eq!(&tallies[0], &tally(&parts.concat()));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Values that must appear in no output, and their removal from what a target says.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+
+use aho_corasick::AhoCorasick;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+pub const MASK: &str = "***";
+
+/// Shorter values, such as `1` or `on`, protect nothing, and masking them would garble every message.
+const SHORTEST: usize = 4;
+
+/// All but the unreserved characters of RFC 3986.
+const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Secrets(BTreeSet<String>);
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} secrets", self.0.len())
+    }
+}
+
+impl Secrets {
+    pub fn add(&mut self, value: &str) {
+        if value.trim().len() >= SHORTEST {
+            self.0.insert(value.trim().into());
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().cloned());
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        Redactor(AhoCorasick::new(self.0.iter().flat_map(|secret| spellings(secret))).ok())
+    }
+}
+
+/// The ways in which a server may write a value that it echoes.
+fn spellings(secret: &str) -> BTreeSet<String> {
+    let in_json = |text: &str| {
+        let quoted = serde_json::Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let json = in_json(secret);
+    let with_code_points = |is_escaped: fn(char) -> bool| -> String {
+        let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+        json.chars().map(|c| if is_escaped(c) { escape(c) } else { c.to_string() }).collect()
+    };
+    BTreeSet::from([
+        secret.to_owned(),
+        in_json(&json),
+        json.replace('/', "\\/"),
+        with_code_points(|c| !c.is_ascii()),
+        with_code_points(|c| "<>&".contains(c)),
+        utf8_percent_encode(secret, URL_COMPONENT).to_string(),
+        url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+        secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
+        json,
+    ])
+}
+
+/// Masks secrets in text. If its matcher could not be built, it masks everything.
+#[derive(Clone, Debug)]
+pub struct Redactor(Option<AhoCorasick>);
+
+impl Redactor {
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(matcher) = &self.0 else { return MASK.into() };
+        // Secrets may overlap, and masking only one of them would leave a part of the other.
+        let mut spans: Vec<_> = matcher.find_overlapping_iter(text).map(|found| (found.start(), found.end())).collect();
+        if spans.is_empty() {
+            return text.into();
+        }
+        spans.sort_unstable();
+        let (mut redacted, mut done) = (String::new(), 0);
+        for (start, end) in spans {
+            if start >= done {
+                redacted.extend([&text[done..start], MASK]);
+            }
+            done = done.max(end);
+        }
+        (redacted + &text[done..]).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redact(secrets: &[&str], text: &str) -> String {
+        let mut known = Secrets::default();
+        secrets.iter().for_each(|secret| known.add(secret));
+        known.redactor().redact(text).into()
+    }
+
+    #[test]
+    fn a_secret_is_masked_however_it_is_escaped() {
+        for echoed in
+            ["p\"ä/s s", r#"p\"ä/s s"#, r#"p\"\u00e4/s s"#, r#"p\"ä\/s s"#, "p%22%C3%A4%2Fs%20s", "p%22%C3%A4%2Fs+s"]
+        {
+            assert_eq!(redact(&["p\"ä/s s"], &format!("bad key {echoed}!")), "bad key ***!");
+        }
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_nothing_behind() {
+        assert_eq!(redact(&["abcdef", "defghi", "cdef"], "<abcdefghi>"), "<***>");
+    }
+
+    #[test]
+    fn other_text_is_untouched() {
+        assert_eq!(redact(&["1"], "row 1 is locked"), "row 1 is locked");
+    }
+}

@@ -1,0 +1,215 @@
+//! Measurements to and from the wire.
+
+use std::time::Duration;
+
+use mcpramp_model::measure::{
+    Activity, ClassCounts, Distribution, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval,
+    StepTally, Summary, Tally, micros,
+};
+use mcpramp_model::quantity::Offset;
+
+use crate::{Malformed, wire};
+
+/// Far above any count of one interval, and low enough that no sum of them overflows.
+const LARGEST_COUNT: u64 = 1 << 40;
+
+/// A type of the model with a counterpart in `fleet.proto`.
+pub(crate) trait Wired: Sized {
+    type Wire;
+
+    fn to_wire(&self) -> Self::Wire;
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed>;
+}
+
+/// For a struct whose fields have the same names on both sides. Both literals are complete, so neither side can gain
+/// a field that the other lacks.
+macro_rules! wire_fields {
+    ($name:ident { $($field:ident),* }) => {
+        impl Wired for $name {
+            type Wire = wire::$name;
+
+            fn to_wire(&self) -> Self::Wire {
+                wire::$name { $($field: self.$field.to_wire()),* }
+            }
+
+            fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+                Ok(Self { $($field: Wired::from_wire(wire.$field)?),* })
+            }
+        }
+    };
+}
+
+wire_fields!(Activity { samples, worker_peak });
+wire_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, interrupted, crowded_out, latency });
+wire_fields!(StepTally { ok, errors, round_trips, latency, service, failure_latency, response_bytes, text_bytes });
+
+impl Wired for Interval {
+    type Wire = wire::Interval;
+
+    fn to_wire(&self) -> Self::Wire {
+        wire::Interval {
+            second: self.second,
+            warmup: Some(self.warmup.to_wire()),
+            measured: Some(self.measured.to_wire()),
+            activity: Some(self.activity.to_wire()),
+            workflow_activity: self.workflow_activity.to_wire(),
+            first_call_us: self.first_call.map(micros),
+            busy_percent: self.busy_percent,
+        }
+    }
+
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        Ok(Self {
+            second: wire.second,
+            warmup: Wired::from_wire(wire.warmup.unwrap_or_default())?,
+            measured: Wired::from_wire(wire.measured.unwrap_or_default())?,
+            activity: Wired::from_wire(wire.activity.unwrap_or_default())?,
+            workflow_activity: Wired::from_wire(wire.workflow_activity)?,
+            first_call: wire.first_call_us.map(Duration::from_micros),
+            busy_percent: wire.busy_percent,
+        })
+    }
+}
+
+impl Wired for Tally {
+    type Wire = wire::Tally;
+
+    fn to_wire(&self) -> Self::Wire {
+        wire::Tally {
+            workflows: self.workflows.to_wire(),
+            steps: self.steps.to_wire(),
+            lag: self.lag.to_wire(),
+            errors: self.errors.to_wire(),
+            last_completion_ns: self.last_completion.map(|offset| offset.0),
+        }
+    }
+
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        Ok(Self {
+            workflows: Wired::from_wire(wire.workflows)?,
+            steps: Wired::from_wire(wire.steps)?,
+            lag: Wired::from_wire(wire.lag)?,
+            errors: Wired::from_wire(wire.errors)?,
+            last_completion: wire.last_completion_ns.map(Offset),
+        })
+    }
+}
+
+impl Wired for u64 {
+    type Wire = Self;
+
+    fn to_wire(&self) -> Self {
+        *self
+    }
+
+    fn from_wire(count: Self) -> Result<Self, Malformed> {
+        (count <= LARGEST_COUNT).then_some(count).ok_or_else(|| Malformed::new("an impossible count"))
+    }
+}
+
+impl<T: Wired> Wired for Vec<T> {
+    type Wire = Vec<T::Wire>;
+
+    fn to_wire(&self) -> Self::Wire {
+        self.iter().map(T::to_wire).collect()
+    }
+
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        wire.into_iter().map(T::from_wire).collect()
+    }
+}
+
+impl Wired for Distribution {
+    type Wire = Option<wire::Distribution>;
+
+    fn to_wire(&self) -> Self::Wire {
+        let (histogram, Summary { min, max, sum }) = self.encode()?;
+        Some(wire::Distribution { histogram, min, max, sum_low: sum as u64, sum_high: (sum >> 64) as u64 })
+    }
+
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        let Some(wire::Distribution { histogram, min, max, sum_low, sum_high }) = wire else {
+            return Ok(Self::default());
+        };
+        let sum = u128::from(sum_high) << 64 | u128::from(sum_low);
+        Self::decode(&histogram, Summary { min, max, sum }).map_err(Malformed::new)
+    }
+}
+
+fn class_from_wire(class: &str) -> Result<ErrorClass, Malformed> {
+    class.parse().map_err(|()| Malformed::new("an unknown class of error"))
+}
+
+impl Wired for ClassCounts {
+    type Wire = std::collections::HashMap<String, u64>;
+
+    fn to_wire(&self) -> Self::Wire {
+        self.iter().map(|(class, count)| (class.to_string(), count)).collect()
+    }
+
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        let mut counts = Self::default();
+        for (class, count) in wire {
+            counts.add(class_from_wire(&class)?, u64::from_wire(count)?);
+        }
+        Ok(counts)
+    }
+}
+
+impl Wired for ErrorGroups {
+    type Wire = Vec<wire::ErrorGroup>;
+
+    fn to_wire(&self) -> Self::Wire {
+        let to_wire = |ErrorGroup { step, example, count }: &ErrorGroup| wire::ErrorGroup {
+            step: *step as u32,
+            class: example.class.to_string(),
+            message: example.message.clone(),
+            count: *count,
+        };
+        self.iter().map(to_wire).collect()
+    }
+
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        let mut groups = Self::default();
+        for wire::ErrorGroup { step, class, message, count } in wire {
+            let example = Failure { class: class_from_wire(&class)?, message };
+            groups.add(ErrorGroup { step: step as usize, example, count: u64::from_wire(count)? });
+        }
+        Ok(groups)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+
+    use super::*;
+
+    fn interval() -> Interval {
+        let mut step =
+            StepTally { ok: 3, round_trips: 5, latency: [7, 90_000, 12].into_iter().collect(), ..Default::default() };
+        let example = Failure { class: ErrorClass::JsonRpc(-32603), message: "broken".into() };
+        step.errors.add(example.class, 2);
+        let mut measured = Tally { steps: vec![step], last_completion: Some(Offset(-5)), ..Default::default() };
+        measured.workflows.push(InstanceTally { offered: 6, succeeded: 3, failed: 2, ..Default::default() });
+        measured.errors.add(ErrorGroup { step: 0, example, count: 2 });
+        let activity = Activity { samples: vec![1, 0, 4], worker_peak: 3 };
+        Interval { second: -2, measured, activity, first_call: Some(Duration::from_millis(3)), ..Default::default() }
+    }
+
+    #[test]
+    fn an_interval_survives_the_wire() {
+        let received = wire::Interval::decode(interval().to_wire().encode_to_vec().as_slice()).unwrap();
+        assert_eq!(Interval::from_wire(received).unwrap(), interval());
+    }
+
+    #[test]
+    fn a_histogram_that_claims_a_huge_size_is_refused() {
+        let mut wire = interval().to_wire();
+        wire.measured.as_mut().unwrap().steps[0].latency.as_mut().unwrap().histogram[4..8].fill(0xff);
+        assert_eq!(
+            Interval::from_wire(wire).unwrap_err().to_string(),
+            "a message was malformed: a histogram is corrupt"
+        );
+    }
+}

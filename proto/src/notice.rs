@@ -1,0 +1,71 @@
+//! From an agent to the controller.
+
+use std::time::Duration;
+
+use mcpramp_model::assignment::Capacity;
+use mcpramp_model::limits;
+use mcpramp_model::measure::{Host, Interval};
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::walk::Transcript;
+
+use crate::interval::Wired;
+use crate::wire::{self, notice::Kind};
+use crate::{Malformed, from_json, to_json};
+
+#[derive(Debug)]
+pub enum Notice {
+    Welcome(Welcome),
+    /// The time on the agent's clock.
+    Pong(Duration),
+    Transcript(Box<Transcript>),
+    Ready,
+    Interval(Box<Interval>),
+    Warmed,
+    Finished,
+    /// The agent will not or cannot go on.
+    Refusal(Mistake),
+}
+
+#[derive(Clone, Debug)]
+pub struct Welcome {
+    pub host: Host,
+    pub capacity: Capacity,
+}
+
+impl From<Notice> for wire::Notice {
+    fn from(notice: Notice) -> Self {
+        let kind = match notice {
+            Notice::Welcome(Welcome { host: Host { version, os, cpus }, capacity: Capacity { threads, sockets } }) => {
+                Kind::Welcome(wire::Welcome { version, os, cpus, threads, sockets })
+            }
+            Notice::Pong(clock) => Kind::PongNs(clock.as_nanos() as u64),
+            Notice::Transcript(transcript) => Kind::TranscriptJson(to_json(&transcript)),
+            Notice::Ready => Kind::Ready(wire::Empty {}),
+            Notice::Interval(interval) => Kind::Interval(interval.to_wire()),
+            Notice::Warmed => Kind::Warmed(wire::Empty {}),
+            Notice::Finished => Kind::Finished(wire::Empty {}),
+            Notice::Refusal(Mistake { cause, remedy }) => Kind::Refusal(wire::Refusal { cause, remedy }),
+        };
+        Self { kind: Some(kind) }
+    }
+}
+
+impl TryFrom<wire::Notice> for Notice {
+    type Error = Malformed;
+
+    fn try_from(notice: wire::Notice) -> Result<Self, Malformed> {
+        Ok(match notice.kind.ok_or_else(|| Malformed::new("a notice of an unknown kind"))? {
+            Kind::Welcome(wire::Welcome { version, os, cpus, threads, sockets }) => {
+                let capacity = Capacity { threads: threads.clamp(1, limits::THREADS), sockets };
+                Self::Welcome(Welcome { host: Host { version, os, cpus }, capacity })
+            }
+            Kind::PongNs(clock) => Self::Pong(Duration::from_nanos(clock)),
+            Kind::TranscriptJson(json) => Self::Transcript(from_json(&json)?),
+            Kind::Ready(_) => Self::Ready,
+            Kind::Interval(interval) => Self::Interval(Box::new(Interval::from_wire(interval)?)),
+            Kind::Warmed(_) => Self::Warmed,
+            Kind::Finished(_) => Self::Finished,
+            Kind::Refusal(wire::Refusal { cause, remedy }) => Self::Refusal(Mistake { cause, remedy }),
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! From the controller to an agent.
+
+use std::time::Duration;
+
+use mcpramp_model::assignment::Quota;
+use mcpramp_model::limits;
+use mcpramp_model::load::{Pass, Share};
+use mcpramp_model::plan::Plan;
+use mcpramp_model::quantity::Offset;
+use mcpramp_model::walk::Walk;
+
+use crate::wire::{self, order::Kind};
+use crate::{Malformed, from_json, to_json};
+
+#[derive(Debug)]
+pub enum Order {
+    Greet {
+        version: String,
+        run_id: String,
+    },
+    Ping,
+    Walk(Box<Walk>),
+    TableChunk {
+        lines: Vec<u8>,
+        is_last: bool,
+    },
+    /// The plan comes without its tables.
+    Prepare {
+        plan: Box<Plan>,
+        quotas: Vec<Quota>,
+    },
+    /// `origin` is on the agent's clock.
+    Start {
+        pass: Pass,
+        origin: Duration,
+    },
+    Stop(Stop),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stop {
+    /// Nothing that is due from here on is started.
+    pub at: Offset,
+    /// How much longer calls in flight may take.
+    pub grace: Duration,
+}
+
+impl Stop {
+    pub const AT_ONCE: Self = Self { at: Offset(i64::MIN), grace: Duration::ZERO };
+}
+
+impl From<Order> for wire::Order {
+    fn from(order: Order) -> Self {
+        let kind = match order {
+            Order::Greet { version, run_id } => Kind::Greeting(wire::Greeting { version, run_id }),
+            Order::Ping => Kind::Ping(wire::Empty {}),
+            Order::Walk(walk) => Kind::WalkJson(to_json(&walk)),
+            Order::TableChunk { lines, is_last } => Kind::TableChunk(wire::TableChunk { lines, is_last }),
+            Order::Prepare { plan, quotas } => Kind::Prepare(wire::Prepare {
+                plan_json: to_json(&plan),
+                quotas: quotas.iter().map(quota_to_wire).collect(),
+            }),
+            Order::Start { pass, origin } => Kind::Start(wire::Start {
+                is_counted_warmup: pass == Pass::Warmup,
+                origin_ns: origin.as_nanos() as u64,
+            }),
+            Order::Stop(Stop { at, grace }) => {
+                Kind::Stop(wire::Stop { offset_ns: at.0, grace_ms: grace.as_millis() as u64 })
+            }
+        };
+        Self { kind: Some(kind) }
+    }
+}
+
+impl TryFrom<wire::Order> for Order {
+    type Error = Malformed;
+
+    fn try_from(order: wire::Order) -> Result<Self, Malformed> {
+        Ok(match order.kind.ok_or_else(|| Malformed::new("an order of an unknown kind"))? {
+            Kind::Greeting(wire::Greeting { version, run_id }) => Self::Greet { version, run_id },
+            Kind::Ping(_) => Self::Ping,
+            Kind::WalkJson(json) => Self::Walk(from_json(&json)?),
+            Kind::TableChunk(wire::TableChunk { lines, is_last }) => Self::TableChunk { lines, is_last },
+            Kind::Prepare(wire::Prepare { plan_json, quotas }) => Self::Prepare {
+                plan: from_json(&plan_json)?,
+                quotas: quotas.into_iter().map(quota_from_wire).collect::<Result<_, _>>()?,
+            },
+            Kind::Start(wire::Start { is_counted_warmup, origin_ns }) => Self::Start {
+                pass: if is_counted_warmup { Pass::Warmup } else { Pass::Main },
+                origin: Duration::from_nanos(origin_ns),
+            },
+            Kind::Stop(wire::Stop { offset_ns, grace_ms }) => {
+                Self::Stop(Stop { at: Offset(offset_ns), grace: Duration::from_millis(grace_ms).min(limits::DURATION) })
+            }
+        })
+    }
+}
+
+fn quota_to_wire(quota: &Quota) -> wire::Quota {
+    let Quota { ref share, max_in_flight, connections, sessions } = *quota;
+    wire::Quota {
+        places: share.places().to_vec(),
+        place_count: share.place_count(),
+        max_in_flight,
+        connections,
+        sessions,
+    }
+}
+
+fn quota_from_wire(quota: wire::Quota) -> Result<Quota, Malformed> {
+    let wire::Quota { places, place_count, max_in_flight, connections, sessions } = quota;
+    let share = Share::new(places, place_count).ok_or_else(|| Malformed::new("a share with impossible places"))?;
+    Ok(Quota { share, max_in_flight, connections, sessions })
+}

@@ -1,0 +1,225 @@
+//! From what a run measured to its report.
+
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mcpramp_model::discovery;
+use mcpramp_model::load::Load;
+use mcpramp_model::measure::{AgentTotals, Distribution, Ending, InstanceTally, StepTally, Totals, micros};
+use mcpramp_model::plan::Plan;
+use mcpramp_model::quantity::Offset;
+use mcpramp_model::secrets::Redactor;
+use mcpramp_model::tool::Tool;
+use mcpramp_model::walk::Leg;
+
+use crate::document::*;
+use crate::stats::rounded;
+use crate::{PlanSummary, Stats, judge};
+
+/// About right for English and JSON in the tokenizers of current models.
+const BYTES_PER_TOKEN: f64 = 4.0;
+
+fn millis(time: Duration) -> f64 {
+    micros(time) as f64 / 1000.0
+}
+
+impl Report {
+    pub fn new(plan: &Plan, discovery: &discovery::Discovery, totals: &Totals, started_at: SystemTime) -> Self {
+        let (redactor, measured, elapsed) = (plan.secrets.redactor(), &totals.measured, elapsed(plan, totals));
+        let server_info = |key| discovery.opening.server_info(key).map(|text| redactor.redact(text).into_owned());
+        let workflows = workflows(plan, totals, elapsed);
+        let scheduled = workflows.iter().map(|workflow| workflow.instances.scheduled).sum();
+        let instances = Instances::new(&measured.instances(), scheduled, totals.peak_active, elapsed);
+        let judgement = judge::judge(plan, totals, &instances);
+        let (warmup, steps) = (totals.warmup.instances(), steps(plan, totals));
+        let errors = measured.errors.largest_first().into_iter().map(|group| ErrorGroup {
+            step: steps[group.step].name.clone(),
+            class: group.example.class.to_string(),
+            message: group.example.message,
+            count: group.count,
+        });
+        Self {
+            format: FORMAT,
+            run: Run {
+                id: plan.run_id.clone(),
+                name: plan.name.clone(),
+                status: match totals.ending {
+                    Ending::Completed => Status::Completed,
+                    Ending::Cancelled(_) => Status::Cancelled,
+                    Ending::Aborted(_) => Status::Aborted,
+                },
+                seed: plan.seed.0,
+                started_at: humantime::format_rfc3339_millis(started_at).to_string(),
+                elapsed_s: millis(elapsed) / 1000.0,
+                version: env!("CARGO_PKG_VERSION").into(),
+            },
+            plan: PlanSummary::new(plan, &redactor),
+            server: Server {
+                name: server_info("name"),
+                version: server_info("version"),
+                protocol: plan.verdict.revision.to_string(),
+                transport: plan.verdict.transport.to_string(),
+            },
+            valid: judgement.validity_problems.is_empty(),
+            validity_problems: judgement.validity_problems,
+            failures: judgement.failures,
+            observations: judgement.observations,
+            token_method: format!("estimate: {BYTES_PER_TOKEN} bytes a token"),
+            discovery: Discovery::new(discovery, &redactor),
+            warmup: Warmup {
+                first_call_ms: totals.first_call.map(millis),
+                scheduled: warmup.offered,
+                succeeded: warmup.succeeded,
+                latency_ms: latency(&warmup),
+            },
+            instances,
+            workflows,
+            errors: errors.collect(),
+            steps,
+            lag_ms: Stats::millis(&measured.lag),
+            agents: totals.agents.iter().map(Agent::new).collect(),
+            timeline: timeline(plan, totals),
+            histograms: Histograms {
+                latency_us: histogram(&measured.instances().latency),
+                lag_us: histogram(&measured.lag),
+                workflow_latency_us: measured.workflows.iter().map(|workflow| histogram(&workflow.latency)).collect(),
+                step_latency_us: measured.steps.iter().map(|step| histogram(&step.latency)).collect(),
+                step_service_us: measured.steps.iter().map(|step| histogram(&step.service)).collect(),
+            },
+        }
+    }
+}
+
+fn elapsed(plan: &Plan, totals: &Totals) -> Duration {
+    let planned_end = plan.load.duration().map(|duration| Offset::ZERO + duration);
+    let end = planned_end.into_iter().chain(totals.ending.stopped_at()).min();
+    end.max(totals.measured.last_completion).unwrap_or_default().since(Offset::ZERO)
+}
+
+fn latency(tally: &InstanceTally) -> Stats {
+    Stats::latency(&tally.latency, tally.succeeded, tally.dropped)
+}
+
+fn workflows(plan: &Plan, totals: &Totals, elapsed: Duration) -> Vec<Workflow> {
+    let owed = plan.scheduled(totals.ending.stopped_at());
+    let workflow = |(index, tally): (usize, &InstanceTally)| {
+        // An agent that hears of a cancel late has started instances beyond it, and those were scheduled too.
+        let scheduled = owed.as_ref().map_or(0, |owed| owed[index]).max(tally.offered).max(tally.ended());
+        let instances = Instances::new(tally, scheduled, totals.workflow_peak_active[index], elapsed);
+        Workflow { name: plan.workflows[index].name.clone(), instances }
+    };
+    totals.measured.workflows.iter().enumerate().map(workflow).collect()
+}
+
+impl Instances {
+    fn new(tally: &InstanceTally, scheduled: u64, peak_active: u64, elapsed: Duration) -> Self {
+        let InstanceTally { succeeded, partial, failed, dropped, interrupted, .. } = *tally;
+        let per_s = if elapsed.is_zero() { 0.0 } else { rounded(succeeded as f64 / elapsed.as_secs_f64()) };
+        let lost = scheduled - tally.ended();
+        Self {
+            scheduled,
+            succeeded,
+            partial,
+            failed,
+            dropped,
+            interrupted,
+            lost,
+            per_s,
+            peak_active,
+            latency_ms: latency(tally),
+        }
+    }
+}
+
+fn steps(plan: &Plan, totals: &Totals) -> Vec<Step> {
+    let workflows = plan.workflows.iter().zip(&totals.measured.workflows);
+    let planned = workflows.flat_map(|(workflow, tally)| workflow.steps.iter().map(|step| (&step.name, tally.dropped)));
+    let step = |((name, dropped), tally): ((&String, u64), &StepTally)| Step {
+        name: name.clone(),
+        count: tally.ok + tally.errors.total(),
+        ok: tally.ok,
+        errors: tally.errors.iter().map(|(class, count)| (class.to_string(), count)).collect(),
+        round_trips: tally.round_trips,
+        latency_ms: Stats::latency(&tally.latency, tally.ok, dropped),
+        service_ms: Stats::latency(&tally.service, tally.ok, 0),
+        failure_latency_ms: Stats::millis(&tally.failure_latency),
+        response_bytes: Stats::new(&tally.response_bytes, 1.0),
+        tokens: Stats::new(&tally.text_bytes, BYTES_PER_TOKEN),
+    };
+    planned.zip(&totals.measured.steps).map(step).collect()
+}
+
+impl Discovery {
+    fn new(discovery: &discovery::Discovery, redactor: &Redactor) -> Self {
+        let discovery::Discovery { opening, tools, pages } = discovery;
+        let ttl_ms = |leg: &Leg| leg.result["ttlMs"].as_f64().map(|ttl| ttl as u64);
+        let capabilities = opening.leg.result["capabilities"].as_object().into_iter().flat_map(|all| all.keys());
+        Self {
+            cold_start_ms: millis(opening.cold_start),
+            discover: Opening {
+                method: opening.leg.method.clone(),
+                latency_ms: millis(opening.leg.latency),
+                bytes: opening.leg.bytes,
+                ttl_ms: ttl_ms(&opening.leg),
+                capabilities: capabilities.map(|name| redactor.redact(name).into()).collect(),
+            },
+            tools_list: ToolsList {
+                tools: tools.len() as u64,
+                pages: pages.len() as u64,
+                bytes: pages.iter().map(|page| page.bytes).sum(),
+                tokens: (tools.iter().map(Tool::as_model_sees_it).map(|text| text.len()).sum::<usize>() as f64
+                    / BYTES_PER_TOKEN)
+                    .ceil() as u64,
+                ttl_ms: pages.iter().filter_map(ttl_ms).min(),
+                latency_ms: Stats::millis(&pages.iter().map(|page| micros(page.latency)).collect()),
+            },
+        }
+    }
+}
+
+impl Agent {
+    fn new(agent: &AgentTotals) -> Self {
+        Self {
+            name: agent.name.clone(),
+            status: if agent.loss.is_some() { AgentStatus::Lost } else { AgentStatus::Finished },
+            instances: agent.instances.ended(),
+            workers: agent.workers as u64,
+            cpus: agent.host.cpus,
+            os: agent.host.os.clone(),
+            lag_ms: Stats::millis(&agent.lag),
+            latency_ms: latency(&agent.instances),
+        }
+    }
+}
+
+fn timeline(plan: &Plan, totals: &Totals) -> Vec<Point> {
+    // Offers come from the schedule where there is one, so that a late or lost agent does not move or hide them.
+    let timetable = if let Load::Open(schedule) = &plan.load { Some(schedule.timetable(plan.seed)) } else { None };
+    let stopped_at = totals.ending.stopped_at().unwrap_or(Offset::NEVER);
+    let due_before = |second| Some(timetable.as_ref()?.count_before(Offset::from_seconds(second).min(stopped_at)));
+    let points = totals.timeline.points().map(|(seconds, point)| {
+        let latency = Stats::millis(&point.latency());
+        Point {
+            t_s: seconds.start,
+            offered: due_before(seconds.end)
+                .zip(due_before(seconds.start))
+                .map_or(point.offered, |(end, start)| end - start),
+            succeeded: point.succeeded,
+            failed: point.unsuccessful,
+            active: point.peak_active,
+            p50_ms: latency.p50,
+            p95_ms: latency.p95,
+            p99_ms: latency.p99,
+        }
+    });
+    let mut points: Vec<_> = points.collect();
+    // The last interval begins as the duration ends, and is often empty.
+    points.pop_if(|last| last.t_s > 0 && last.offered + last.succeeded + last.failed + last.active == 0);
+    points
+}
+
+fn histogram(distribution: &Distribution) -> Option<Histogram> {
+    let (bytes, summary) = distribution.encode()?;
+    let sum = summary.sum.try_into().unwrap_or(u64::MAX);
+    Some(Histogram { hdr: BASE64_STANDARD.encode(bytes), min: summary.min, max: summary.max, sum })
+}

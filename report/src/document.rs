@@ -1,0 +1,239 @@
+//! The report, field for field as its JSON has it. Figures leave out the warm-up, which has its own entry.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{PlanSummary, Stats};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    pub run: Run,
+    pub plan: PlanSummary,
+    pub server: Server,
+    /// False if the numbers describe the generator and not the target.
+    pub valid: bool,
+    pub validity_problems: Vec<String>,
+    /// Why the target failed the run, if it did.
+    pub failures: Vec<String>,
+    /// How every figure named `tokens` was arrived at.
+    pub token_method: String,
+    pub discovery: Discovery,
+    pub warmup: Warmup,
+    pub instances: Instances,
+    pub workflows: Vec<Workflow>,
+    pub steps: Vec<Step>,
+    pub lag_ms: Stats,
+    pub errors: Vec<ErrorGroup>,
+    pub agents: Vec<Agent>,
+    pub timeline: Vec<Point>,
+    pub observations: Vec<Observation>,
+    pub histograms: Histograms,
+}
+
+/// What a run comes to. Each wins over those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    Failed,
+    Invalid,
+    Cancelled,
+}
+
+impl Report {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self { run: Run { status: Status::Cancelled, .. }, .. } => Outcome::Cancelled,
+            Self { valid: false, .. } => Outcome::Invalid,
+            Self { failures, .. } if !failures.is_empty() => Outcome::Failed,
+            _ => Outcome::Passed,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub name: String,
+    pub status: Status,
+    pub seed: u64,
+    /// RFC 3339, in UTC.
+    pub started_at: String,
+    /// The measured duration, or the time to the last completion if that is longer.
+    pub elapsed_s: f64,
+    pub version: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Completed,
+    Cancelled,
+    Aborted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Server {
+    pub name: Option<String>,
+    pub version: Option<String>,
+    pub protocol: String,
+    pub transport: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Discovery {
+    /// From the spawn or the connect to the first answer.
+    pub cold_start_ms: f64,
+    pub discover: Opening,
+    pub tools_list: ToolsList,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    /// `server/discover`, or `initialize` for a legacy server.
+    pub method: String,
+    pub latency_ms: f64,
+    pub bytes: u64,
+    pub ttl_ms: Option<u64>,
+    pub capabilities: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolsList {
+    pub tools: u64,
+    pub pages: u64,
+    /// Of all the responses.
+    pub bytes: u64,
+    /// Of the names, descriptions and input schemas.
+    pub tokens: u64,
+    /// The shortest of any page.
+    pub ttl_ms: Option<u64>,
+    /// One sample for each page.
+    pub latency_ms: Stats,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warmup {
+    /// Arrival 0, which also counts wherever it falls.
+    pub first_call_ms: Option<f64>,
+    pub scheduled: u64,
+    pub succeeded: u64,
+    pub latency_ms: Stats,
+}
+
+/// `scheduled` is the sum of the six counts after it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Instances {
+    pub scheduled: u64,
+    pub succeeded: u64,
+    pub partial: u64,
+    pub failed: u64,
+    pub dropped: u64,
+    pub interrupted: u64,
+    pub lost: u64,
+    /// Successes over `run.elapsed_s`.
+    pub per_s: f64,
+    pub peak_active: u64,
+    pub latency_ms: Stats,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workflow {
+    pub name: String,
+    #[serde(flatten)]
+    pub instances: Instances,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub name: String,
+    /// Those that ended, in success or in an error.
+    pub count: u64,
+    pub ok: u64,
+    pub errors: BTreeMap<String, u64>,
+    pub round_trips: u64,
+    pub latency_ms: Stats,
+    pub service_ms: Stats,
+    pub failure_latency_ms: Stats,
+    pub response_bytes: Stats,
+    pub tokens: Stats,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorGroup {
+    pub step: String,
+    pub class: String,
+    pub message: String,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub name: String,
+    pub status: AgentStatus,
+    pub instances: u64,
+    pub workers: u64,
+    pub cpus: u32,
+    pub os: String,
+    pub lag_ms: Stats,
+    pub latency_ms: Stats,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentStatus {
+    Finished,
+    Lost,
+}
+
+/// Covers the time from `t_s` to the next point. Offers count when they are due, and outcomes when they are complete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub t_s: i64,
+    pub offered: u64,
+    pub succeeded: u64,
+    /// Partial, failed or dropped.
+    pub failed: u64,
+    pub active: u64,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub level: Level,
+    pub rule: String,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Excellent,
+    Good,
+    Info,
+    Warning,
+}
+
+/// In microseconds, and in the order of `workflows` and `steps`. `None` stands for no samples.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Histograms {
+    pub latency_us: Option<Histogram>,
+    pub lag_us: Option<Histogram>,
+    pub workflow_latency_us: Vec<Option<Histogram>>,
+    pub step_latency_us: Vec<Option<Histogram>>,
+    pub step_service_us: Vec<Option<Histogram>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Histogram {
+    /// HdrHistogram's V2 encoding, in Base64.
+    pub hdr: String,
+    pub min: u64,
+    pub max: u64,
+    pub sum: u64,
+}

@@ -1,0 +1,59 @@
+//! `mcpramp agent`
+
+use std::io::Write;
+
+use futures_util::StreamExt;
+use mcpramp::engine::Error;
+use mcpramp::model::mistake::Mistake;
+use tokio::net::{TcpListener, lookup_host};
+
+use super::fleet_flags::threads_parser;
+use super::{Exit, signals};
+
+/// Wait for a controller, and generate its share of the load
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcpramp agent --listen 127.0.0.1:7071")]
+pub(super) struct Agent {
+    /// Where to listen, on loopback; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070")]
+    listen: String,
+    /// Load threads [default: one for each CPU]
+    #[arg(long, value_name = "N", value_parser = threads_parser())]
+    threads: Option<u32>,
+    /// Exit after one run
+    #[arg(long)]
+    once: bool,
+}
+
+impl Agent {
+    pub(super) async fn execute(self) -> Result<Exit, Error> {
+        let refuse = |cause: String, remedy: &str| {
+            Error::Usage(Mistake::new(cause, remedy).at(format!("--listen {}", self.listen)))
+        };
+        let resolved = lookup_host(&self.listen)
+            .await
+            .map_err(|error| refuse(error.to_string(), "Write it like 127.0.0.1:7070."))?;
+        let addresses: Vec<_> = resolved.collect();
+        if !addresses.iter().all(|address| address.ip().is_loopback()) {
+            return Err(refuse(
+                "an agent listens on loopback only, since whoever reaches it can flood any host".into(),
+                "Listen on 127.0.0.1, and reach it from another machine through a tunnel: ssh -L 7071:127.0.0.1:7070 HOST.",
+            ));
+        }
+        let listener =
+            TcpListener::bind(&*addresses).await.map_err(|error| refuse(error.to_string(), "Choose another port."))?;
+        let address =
+            listener.local_addr().map_err(|error| Error::system("cannot read the listener's address", error))?;
+
+        let (agent, mut cancels) =
+            (mcpramp_agent::Agent::new(self.threads).exit_after_a_run(self.once), signals::cancels()?);
+        _ = writeln!(std::io::stdout(), "listening on {address}");
+        let handle = agent.clone();
+        tokio::spawn(async move {
+            cancels.next().await;
+            handle.shut_down().await;
+        });
+        agent.listen(listener).await.map_err(|error| Error::system("cannot serve", error))?;
+        Ok(Exit::Passed)
+    }
+}

@@ -1,0 +1,121 @@
+//! The command line: a thin file for each subcommand, and one for each group of flags that they share.
+
+mod agent;
+mod call_flags;
+mod demo;
+mod fleet_flags;
+mod forgotten_dashes;
+mod load_flags;
+mod logs;
+mod output;
+mod progress;
+mod run;
+mod signals;
+mod target_flags;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use mcpramp::engine::Error;
+use mcpramp::model::mistake::Mistake;
+use mcpramp::report::Outcome;
+use mcpramp::report::text::printable;
+
+/// A distributed load tester for Model Context Protocol (MCP) servers.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "Start with `mcpramp demo`. Test only servers that you may test."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logs: logs::LogFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    #[command(visible_alias = "bench")]
+    Run(Box<run::Run>),
+    Agent(agent::Agent),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Passed = 0,
+    Internal = 1,
+    Failed = 2,
+    Unreachable = 3,
+    Usage = 4,
+    Input = 6,
+    Invalid = 7,
+    Cancelled = 130,
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Passed => Self::Passed,
+            Outcome::Failed => Self::Failed,
+            Outcome::Invalid => Self::Invalid,
+            Outcome::Cancelled => Self::Cancelled,
+        }
+    }
+}
+
+pub(crate) fn main() -> Exit {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    if let Some(mistake) = forgotten_dashes::find(&Cli::command(), &words) {
+        return complain(&Error::Usage(mistake));
+    }
+    match Cli::try_parse_from(words) {
+        Ok(cli) => cli.execute().unwrap_or_else(|error| complain(&error)),
+        Err(message) => {
+            _ = message.print();
+            if message.use_stderr() { Exit::Usage } else { Exit::Passed }
+        }
+    }
+}
+
+impl Cli {
+    fn execute(self) -> Result<Exit, Error> {
+        self.logs.start();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::system("cannot start a runtime", error))?;
+        let exit = runtime.block_on(async {
+            match self.command {
+                Command::Demo(demo) => demo.execute().await,
+                Command::Run(run) => run.execute().await,
+                Command::Agent(agent) => agent.execute().await,
+            }
+        });
+        // A name lookup that hangs cannot be cancelled, and must not be waited for.
+        runtime.shutdown_background();
+        exit
+    }
+}
+
+fn complain(error: &Error) -> Exit {
+    let (exit, mistake) = match error {
+        Error::Usage(mistake) => (Exit::Usage, mistake),
+        Error::Input(mistake) => (Exit::Input, mistake),
+        Error::Unreachable(mistake) => (Exit::Unreachable, mistake),
+        Error::Internal(mistake) => (Exit::Internal, mistake),
+        Error::Cancelled => {
+            note("Cancelled before any load was sent.");
+            return Exit::Cancelled;
+        }
+    };
+    let Mistake { cause, remedy } = mistake;
+    note(&format!("error: {}\n  {}", printable(cause), printable(remedy)));
+    exit
+}
+
+/// A line on stderr. Nobody can be told if that is closed.
+fn note(line: &str) {
+    _ = writeln!(std::io::stderr(), "{line}");
+}

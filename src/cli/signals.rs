@@ -1,0 +1,16 @@
+//! Ctrl-C, and the other ways of being asked to end.
+
+use std::task::Poll;
+
+use futures_util::Stream;
+use mcpramp::engine::Error;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// From here on, these signals no longer end the process. SIGHUP is left alone, so that `nohup` keeps working.
+pub(super) fn cancels() -> Result<impl Stream<Item = ()> + Unpin, Error> {
+    let listen = |kind| signal(kind).map_err(|error| Error::system("cannot listen for signals", error));
+    let mut signals = [listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?];
+    Ok(futures_util::stream::poll_fn(move |context| {
+        signals.iter_mut().map(|signal| signal.poll_recv(context)).find(Poll::is_ready).unwrap_or(Poll::Pending)
+    }))
+}

@@ -1,0 +1,28 @@
+//! Why there is no report.
+
+use mcpramp_model::mistake::Mistake;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// What was asked for makes no sense, or not for this server.
+    #[error(transparent)]
+    Usage(Mistake),
+    /// A file that was named cannot be used.
+    #[error(transparent)]
+    Input(Mistake),
+    /// The target or an agent was not reached, or refused.
+    #[error(transparent)]
+    Unreachable(Mistake),
+    /// A fault of ours, or of this machine.
+    #[error(transparent)]
+    Internal(Mistake),
+    #[error("cancelled before any load was sent")]
+    Cancelled,
+}
+
+impl Error {
+    /// For what the operating system should never refuse.
+    pub fn system(attempt: &str, error: impl std::fmt::Display) -> Self {
+        Self::Internal(Mistake::new(format!("{attempt}: {error}"), "Check this machine's limits and free space."))
+    }
+}

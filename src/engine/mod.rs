@@ -1,0 +1,11 @@
+//! Runs tests: on separate agents, or on one that is embedded and reached by the same path.
+
+mod agents;
+mod error;
+pub mod files;
+mod run;
+
+pub use agents::Agents;
+pub use error::Error;
+pub use mcpramp_controller::{Phase, Progress};
+pub use run::{Event, new_run_id, new_seed, run};

@@ -1,0 +1,8 @@
+//! The `mcpramp` command. This is the only place that exits.
+
+mod cli;
+mod demo;
+
+fn main() -> std::process::ExitCode {
+    (cli::main() as u8).into()
+}
