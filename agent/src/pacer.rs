@@ -120,6 +120,7 @@ impl Pacer {
             let pacer = self.clone();
             spawn_local(async move {
                 let mut buffer = pacer.spare_buffers.borrow_mut().pop().unwrap_or_default();
+                pacer.record_offer(&instance, pacer.executor.clock.now());
                 pacer.perform(instance, pacer.worker.session(seat), &mut buffer).await;
                 pacer.spare_buffers.borrow_mut().push(buffer);
                 if pacer.recorder.borrow().active() == 0 {
@@ -146,6 +147,7 @@ impl Pacer {
                 let Some(n) = numbers.next() else { return };
                 let instance = Instance { n, pick: self.worker.mix.pick(n), due, is_warmup: shift.is_warmup };
                 self.recorder.borrow_mut().enter(due, instance.pick.workflow);
+                self.record_offer(&instance, due);
                 if self.perform(instance, self.worker.session(seat), &mut buffer).await != Fate::Succeeded {
                     // A call may fail without ever waiting, and would then keep every other task from running.
                     yield_now().await;
@@ -155,7 +157,6 @@ impl Pacer {
     }
 
     async fn perform(&self, instance: Instance, session: &Session, buffer: &mut Vec<u8>) -> Fate {
-        self.record_offer(&instance, self.executor.clock.now());
         let (fate, ended) = instance.run(self, session, buffer).await;
         self.record_fate(&instance, fate, ended);
         self.recorder.borrow_mut().leave(ended, instance.pick.workflow);

@@ -21,8 +21,8 @@ impl CallLog {
         Self { legs: Some(Vec::new()), ..Self::default() }
     }
 
-    pub(crate) fn note_send(&mut self) {
-        self.sent_at.get_or_insert_with(Instant::now);
+    pub(crate) fn note_send(&mut self, now: Instant) {
+        self.sent_at.get_or_insert(now);
         self.round_trips += 1;
     }
 }

@@ -92,11 +92,10 @@ impl Line {
     /// A refusal is an error too.
     async fn hear(&mut self) -> Result<Notice, Mistake> {
         let broken = |cause: String| Mistake::new(cause, "Check the agent's log, and the network.");
-        let notice = self
-            .notices
-            .message()
-            .await
-            .map_err(|status| broken(format!("the connection broke: {}", root_cause(&status))))?;
+        let notice = self.notices.message().await.map_err(|status| match status.code() {
+            tonic::Code::Unimplemented => Mistake::new("what answers there is no agent", "Give the address that the agent printed."),
+            _ => broken(format!("the connection broke: {}", root_cause(&status))),
+        })?;
         match notice.ok_or_else(|| broken("it hung up".into()))?.try_into() {
             Ok(Notice::Refusal(reason)) => Err(reason),
             Ok(notice) => Ok(notice),

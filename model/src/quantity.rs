@@ -126,6 +126,7 @@ impl Offset {
         Self(seconds.saturating_mul(Self::SECOND))
     }
 
+    #[inline]
     pub fn of(instant: Instant, origin: Instant) -> Self {
         match instant.checked_duration_since(origin) {
             Some(after) => Self::ZERO + after,

@@ -15,6 +15,7 @@ const MOST_STEPS: usize = 12;
 const MOST_ERRORS: usize = 6;
 const MOST_AGENTS: usize = 8;
 const NAME_WIDTH: usize = 24;
+const SHOWN: [Percentile; 5] = [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P999, Percentile::Max];
 const FEW_SAMPLES: char = '*';
 const LOWER_BOUND: char = '≥';
 
@@ -136,14 +137,13 @@ impl Report {
     }
 
     fn step_table(&self) -> Table {
-        let titles =
-            ["Calls", "Failed", "Samples"].map(String::from).into_iter().chain(Percentile::ALL.map(Percentile::label));
+        let titles = ["Calls", "Failed", "Samples"].map(String::from).into_iter().chain(SHOWN.map(Percentile::label));
         let figures = titles.chain(["Size".into(), "~Tokens".into()]).map(|title| (title, Right));
         let mut table = Table::new(std::iter::once(("Tool".to_owned(), Left)).chain(figures));
         let mut push = |name: &str, calls: u64, ok: u64, latency: &Stats, sizes: [Option<String>; 2]| {
             let counts =
                 [clipped(name, NAME_WIDTH), count(calls), count(calls.saturating_sub(ok)), count(latency.count)];
-            let times = Percentile::ALL.map(|percentile| marked_time(latency, percentile));
+            let times = SHOWN.map(|percentile| marked_time(latency, percentile));
             table.push(counts.into_iter().chain(times).chain(sizes.map(Option::unwrap_or_default)));
         };
         for step in self.steps.iter().take(MOST_STEPS) {

@@ -14,21 +14,20 @@ const MOST_HEADERS: usize = 256;
 
 pub(super) fn encode(request: &Request<'_>, authority: &str, out: &mut Vec<u8>) {
     let mut put = |bytes: &[u8]| out.extend_from_slice(bytes);
-    for part in [request.method.as_str(), " ", request.path, " HTTP/1.1\r\nhost: ", authority] {
-        put(part.as_bytes());
-    }
-    for (name, value) in request.headers.iter().copied().flatten() {
-        put(b"\r\n");
-        put(name.as_str().as_bytes());
-        put(b": ");
-        put(value.as_bytes());
-    }
+    put(request.method.as_str().as_bytes());
+    put(b" ");
+    put(request.path.as_bytes());
+    put(b" HTTP/1.1\r\nhost: ");
+    put(authority.as_bytes());
+    put(b"\r\n");
+    request.headers.iter().for_each(|headers| put(headers.lines()));
     let length: usize = request.body.iter().map(|part| part.len()).sum();
     if length > 0 || [Method::POST, Method::PUT, Method::PATCH].contains(request.method) {
-        put(b"\r\ncontent-length: ");
+        put(b"content-length: ");
         put(itoa::Buffer::new().format(length).as_bytes());
+        put(b"\r\n");
     }
-    put(b"\r\n\r\n");
+    put(b"\r\n");
     request.body.iter().for_each(|part| put(part));
 }
 

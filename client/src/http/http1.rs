@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Waker, ready};
 use std::time::{Duration, Instant};
 
@@ -30,21 +30,17 @@ pub(super) struct Pool {
     authority: String,
     most_idle: usize,
     /// Used from the back, so that spare connections grow old at the front.
-    idle: RefCell<VecDeque<Idle>>,
+    idle: RefCell<VecDeque<Box<Connection>>>,
     output: Cell<Vec<u8>>,
     input: RefCell<Box<[u8]>>,
 }
 
-struct Idle {
-    stream: Stream,
-    retire_at: Instant,
-}
-
-/// A connection with a reply on its way. Dropping this closes the connection.
-pub(super) struct Exchange {
-    pool: Rc<Pool>,
+/// Dropping this closes the connection.
+pub(super) struct Connection {
+    pool: Weak<Pool>,
     stream: Stream,
     decoder: Decoder,
+    retire_at: Instant,
 }
 
 impl Pool {
@@ -59,33 +55,33 @@ impl Pool {
         }
     }
 
-    pub(super) async fn fill(&self, count: usize) -> Result<(), Fault> {
+    pub(super) async fn fill(self: &Rc<Self>, count: usize) -> Result<(), Fault> {
         let missing = count.min(self.most_idle).saturating_sub(self.idle.borrow().len());
-        let dials = futures_util::stream::iter(0..missing).map(|_| self.dialer.dial());
-        let mut streams = dials.buffer_unordered(CONNECTS_AT_ONCE);
-        while let Some(stream) = streams.try_next().await? {
-            self.put_idle(stream, Instant::now() + IDLE_LIMIT);
+        let mut dials = futures_util::stream::iter(0..missing).map(|_| self.dial()).buffer_unordered(CONNECTS_AT_ONCE);
+        while let Some(connection) = dials.try_next().await? {
+            self.put_idle(connection);
         }
         Ok(())
     }
 
-    fn put_idle(&self, stream: Stream, retire_at: Instant) {
+    async fn dial(self: &Rc<Self>) -> Result<Box<Connection>, Fault> {
+        let (pool, stream) = (Rc::downgrade(self), self.dialer.dial().await?);
+        Ok(Box::new(Connection { pool, stream, decoder: Decoder::default(), retire_at: Instant::now() + IDLE_LIMIT }))
+    }
+
+    fn put_idle(&self, connection: Box<Connection>) {
         let mut idle = self.idle.borrow_mut();
         if idle.len() < self.most_idle {
-            idle.push_back(Idle { stream, retire_at });
+            idle.push_back(connection);
         }
     }
 
-    fn take_idle(&self) -> Option<Stream> {
-        let (mut idle, now) = (self.idle.borrow_mut(), Instant::now());
+    fn take_idle(&self, now: Instant) -> Option<Box<Connection>> {
+        let mut idle = self.idle.borrow_mut();
         idle.pop_front_if(|oldest| oldest.retire_at <= now);
-        while let Some(Idle { mut stream, retire_at }) = idle.pop_back() {
-            // Anything to read means that the server has closed it. Unless the reactor saw so, this is no system call.
-            let mut context = Context::from_waker(Waker::noop());
-            if retire_at > now
-                && Pin::new(&mut stream).poll_read(&mut context, &mut ReadBuf::new(&mut [0])).is_pending()
-            {
-                return Some(stream);
+        while let Some(mut connection) = idle.pop_back() {
+            if connection.retire_at > now && connection.is_quiet() {
+                return Some(connection);
             }
         }
         None
@@ -97,40 +93,50 @@ impl Pool {
         request: &Request<'_>,
         body: &mut Vec<u8>,
         log: &mut CallLog,
-    ) -> Result<(Head, Exchange), Fault> {
-        let mut stream = match self.take_idle() {
-            Some(stream) => stream,
+    ) -> Result<(Head, Box<Connection>), Fault> {
+        let now = Instant::now();
+        let (mut connection, now) = match self.take_idle(now) {
+            Some(connection) => (connection, now),
             // Boxed, so that every call does not carry the state of a TLS handshake.
-            None => Box::pin(self.dialer.dial()).await?,
+            None => (Box::pin(self.dial()).await?, Instant::now()),
         };
+        log.note_send(now);
         let mut output = self.output.take();
         output.clear();
         framing::encode(request, &self.authority, &mut output);
-        log.note_send();
-        let written = async { stream.write_all(&output).await.and(stream.flush().await) }.await;
+        let written = connection.stream.write_all(&output).await.and(connection.stream.flush().await);
         self.output.set(output);
 
         // A server may refuse a request and hang up before it has read it all, so a failed write is not the last word.
-        let mut exchange = Exchange { pool: self.clone(), stream, decoder: Decoder::new(request.lane == Lane::Upkeep) };
+        connection.decoder = Decoder::new(request.lane == Lane::Upkeep);
         loop {
-            if let Err(fault) = exchange.read(body).await {
+            if let Err(fault) = connection.read(body).await {
                 return Err(written.map_or_else(|error| Fault::io("cannot send the request", &error), |()| fault));
             }
-            if let Some(head) = exchange.decoder.head.take() {
+            if let Some(head) = connection.decoder.head.take() {
                 if written.is_err() {
-                    exchange.decoder.reuse = Reuse::Never;
+                    connection.decoder.reuse = Reuse::Never;
                 }
-                return Ok((head, exchange));
+                return Ok((head, connection));
             }
         }
     }
 }
 
-impl Exchange {
+impl Connection {
+    /// Anything to read between replies means that the server has closed the connection. Unless the reactor saw that,
+    /// this makes no system call.
+    fn is_quiet(&mut self) -> bool {
+        Pin::new(&mut self.stream)
+            .poll_read(&mut Context::from_waker(Waker::noop()), &mut ReadBuf::new(&mut [0]))
+            .is_pending()
+    }
+
     /// Reads once, and appends what came of the body.
     pub(super) fn read(&mut self, body: &mut Vec<u8>) -> impl Future<Output = Result<(), Fault>> {
         poll_fn(move |context| {
-            let mut input = self.pool.input.borrow_mut();
+            let Some(pool) = self.pool.upgrade() else { return Err(Fault::connect("the client was closed")).into() };
+            let mut input = pool.input.borrow_mut();
             let mut input = ReadBuf::new(&mut input);
             match ready!(Pin::new(&mut self.stream).poll_read(context, &mut input)) {
                 Ok(()) if !input.filled().is_empty() => self.decoder.feed(input.filled(), body),
@@ -147,10 +153,12 @@ impl Exchange {
         self.decoder.is_complete()
     }
 
-    pub(super) fn release(self, now: Instant) {
-        if let Reuse::Allowed(announced) = self.decoder.reuse {
-            let limit = announced.map_or(IDLE_LIMIT, |announced| announced.min(Duration::from_secs(3600)) * 4 / 5);
-            self.pool.put_idle(self.stream, now + limit);
+    /// Keeps the connection for another request, if its last reply allows that.
+    pub(super) fn release(mut self: Box<Self>, now: Instant) {
+        if let (Reuse::Allowed(announced), Some(pool)) = (self.decoder.reuse, self.pool.upgrade()) {
+            self.retire_at =
+                now + announced.map_or(IDLE_LIMIT, |announced| announced.min(Duration::from_secs(3600)) * 4 / 5);
+            pool.put_idle(self);
         }
     }
 }

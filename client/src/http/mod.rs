@@ -2,19 +2,21 @@
 
 mod framing;
 mod head;
+mod headers;
 mod http1;
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{HeaderName, HeaderValue, Method};
+use http::Method;
 use mcpramp_model::limits;
 use mcpramp_model::target::Tls;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use url::{Position, Url};
 
 pub(crate) use head::{Head, Media};
+pub(crate) use headers::Headers;
 
 use crate::call_log::CallLog;
 use crate::fault::Fault;
@@ -23,12 +25,10 @@ use crate::net::Dialer;
 /// How long the rest of a reply is waited for once nobody needs it, in the hope of using its connection again.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 
-pub(crate) type Header = (HeaderName, HeaderValue);
-
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
     pub(crate) path: &'a str,
-    pub(crate) headers: &'a [&'a [Header]],
+    pub(crate) headers: &'a [&'a Headers],
     pub(crate) body: &'a [&'a [u8]],
     pub(crate) lane: Lane,
 }
@@ -55,7 +55,7 @@ pub(crate) struct Response {
     /// When the latest bytes came.
     pub(crate) received_at: Instant,
     /// `None` once the body is complete.
-    rest: Option<http1::Exchange>,
+    rest: Option<Box<http1::Connection>>,
     turn: Option<OwnedSemaphorePermit>,
 }
 
@@ -80,8 +80,8 @@ impl HttpClient {
             log.is_queued = false;
         }
         let mut body = Vec::new();
-        let (head, exchange) = self.pool.send(request, &mut body, log).await?;
-        let mut response = Response { head, body, received_at: Instant::now(), rest: Some(exchange), turn };
+        let (head, connection) = self.pool.send(request, &mut body, log).await?;
+        let mut response = Response { head, body, received_at: Instant::now(), rest: Some(connection), turn };
         response.release_if_complete();
         Ok(response)
     }
@@ -89,16 +89,16 @@ impl HttpClient {
 
 impl Response {
     fn release_if_complete(&mut self) {
-        if let Some(exchange) = self.rest.take_if(|exchange| exchange.is_complete()) {
-            exchange.release(self.received_at);
+        if let Some(connection) = self.rest.take_if(|connection| connection.is_complete()) {
+            connection.release(self.received_at);
             self.turn = None;
         }
     }
 
     /// Returns whether there was more to read.
     pub(crate) async fn read_more(&mut self) -> Result<bool, Fault> {
-        let Some(exchange) = &mut self.rest else { return Ok(false) };
-        exchange.read(&mut self.body).await?;
+        let Some(connection) = &mut self.rest else { return Ok(false) };
+        connection.read(&mut self.body).await?;
         self.received_at = Instant::now();
         self.release_if_complete();
         if self.body.len() > limits::REPLY_BYTES {

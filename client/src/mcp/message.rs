@@ -162,7 +162,7 @@ mod tests {
             (r#"{"content":[],"structuredContent":{"a":1}}"#, Some(7)),
             (
                 r#"{"content":[{"type":"resource","resource":{"uri":"a:b","text":"cut \ud83d"}}],"isError":null}"#,
-                Some(7),
+                Some(6),
             ),
             (
                 r#"{"structuredContent":{"isError":true,"error":{"code":1}},"content":[{"text":"\"isError\":true"}]}"#,

@@ -7,7 +7,7 @@ use mcpramp_model::target::Revision;
 use mcpramp_model::tool::HeaderParam;
 use serde_json::{Map, Value, json};
 
-use crate::http::{Header, Lane};
+use crate::http::{Headers, Lane};
 
 /// What to ask of a server. Each call supplies only the input: for a tool, its arguments as a JSON object.
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct Operation {
     before_input: String,
     /// From the input to the end of the members of `params`.
     after_input: String,
-    pub(super) headers: Vec<Header>,
+    pub(super) headers: Headers,
     header_params: Vec<(HeaderName, Vec<String>)>,
 }
 
@@ -50,7 +50,7 @@ impl Operation {
         let mut operation =
             Self::new("tools/call", Role::Call, format!(r#""name":{},"arguments":"#, json!(name)), revision);
         if revision.is_modern() {
-            operation.headers.push((HeaderName::from_static("mcp-name"), header_value(name)));
+            operation.headers.push(HeaderName::from_static("mcp-name"), header_value(name));
             let compile =
                 |param: &HeaderParam| Some((format!("mcp-param-{}", param.name).parse().ok()?, param.path.clone()));
             operation.header_params = header_params.iter().filter_map(compile).collect();
@@ -72,12 +72,12 @@ impl Operation {
     }
 
     fn new(method: &'static str, role: Role, members: String, revision: Revision) -> Self {
-        let (mut meta, mut headers) = (Map::new(), Vec::new());
+        let (mut meta, mut headers) = (Map::new(), Headers::default());
         if revision.is_modern() {
             meta.insert("io.modelcontextprotocol/protocolVersion".into(), revision.as_str().into());
             meta.insert("io.modelcontextprotocol/clientCapabilities".into(), json!({}));
             meta.insert("io.modelcontextprotocol/clientInfo".into(), client_info());
-            headers.push((HeaderName::from_static("mcp-method"), HeaderValue::from_static(method)));
+            headers.push(HeaderName::from_static("mcp-method"), HeaderValue::from_static(method));
         }
         let comma = if members.is_empty() { "" } else { "," };
         let after_input =
@@ -110,9 +110,9 @@ impl Outgoing<'_> {
     }
 
     /// The headers that repeat this call's arguments.
-    pub(super) fn input_headers(&self) -> Vec<Header> {
+    pub(super) fn input_headers(&self) -> Headers {
         if self.operation.header_params.is_empty() {
-            return Vec::new();
+            return Headers::default();
         }
         let arguments: Value = serde_json::from_slice(self.input).unwrap_or_default();
         let header =
@@ -162,8 +162,7 @@ mod tests {
             ["a", "b", "c", "d", "e", "f"].map(|name| HeaderParam { name: name.into(), path: vec![name.into()] });
         let operation = Operation::call_tool("t", &params, Revision::NEWEST);
         let headers = outgoing(&operation, r#"{"a":"größe","b":" eu ","c":7,"d":null,"e":"x y"}"#, "").input_headers();
-        let lines: Vec<_> =
-            headers.iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
+        let lines: Vec<_> = str::from_utf8(headers.lines()).unwrap().lines().collect();
         assert_eq!(
             lines,
             [

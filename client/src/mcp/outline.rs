@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::de::{SeqAccess, Visitor};
+use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -81,19 +81,22 @@ struct Length(u64);
 
 impl<'de> Deserialize<'de> for Length {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // As bytes, because JavaScript servers that shorten a text leave half a surrogate pair, which is valid JSON.
-        deserializer.deserialize_bytes(Self(0))
-    }
-}
-
-impl Visitor<'_> for Length {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
-        Ok(Self(bytes.len() as u64))
+        // Read raw, which copies nothing. It also lets through the half of a surrogate pair that a JavaScript server
+        // leaves when it shortens a text.
+        let json = <&RawValue>::deserialize(deserializer)?.get();
+        let mut rest = json.strip_prefix('"').ok_or_else(|| D::Error::custom("a block's text is not a string"))?;
+        let mut length = 0;
+        while let Some(backslash) = memchr::memchr(b'\\', rest.as_bytes()) {
+            let (written, meant) = match rest[backslash + 1..].strip_prefix('u') {
+                // Each half of a surrogate pair stands for two of its four bytes.
+                Some(hex) => {
+                    (6, u32::from_str_radix(&hex[..4], 16).ok().and_then(char::from_u32).map_or(2, char::len_utf8))
+                }
+                None => (2, 1),
+            };
+            length += backslash + meant;
+            rest = &rest[backslash + written..];
+        }
+        Ok(Self((length + rest.len() - 1) as u64))
     }
 }

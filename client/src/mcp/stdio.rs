@@ -59,7 +59,7 @@ impl Stdio {
         }
         let answer = self.shared.mailbox.expect(request)?;
         self.shared.queue(&request.parts(&mut itoa::Buffer::new()));
-        log.note_send();
+        log.note_send(Instant::now());
         answer.await
     }
 

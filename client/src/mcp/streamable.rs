@@ -16,7 +16,7 @@ use super::message::{self, Answer, Kind};
 use super::operation::Outgoing;
 use crate::call_log::CallLog;
 use crate::fault::Fault;
-use crate::http::{Header, HttpClient, Lane, Media, Request, Response};
+use crate::http::{Headers, HttpClient, Lane, Media, Request, Response};
 use crate::sse::EventDecoder;
 
 const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -29,7 +29,7 @@ const RECEIPT_LIMIT: Duration = Duration::from_secs(5);
 pub(super) struct Endpoint {
     pub(super) http: HttpClient,
     path: String,
-    headers: Vec<Header>,
+    headers: Headers,
 }
 
 impl Endpoint {
@@ -64,7 +64,7 @@ pub(super) struct Streamable {
 /// Sends requests as one session.
 struct Sender {
     endpoint: Rc<Endpoint>,
-    session_headers: RefCell<Rc<[Header]>>,
+    session_headers: RefCell<Rc<Headers>>,
     is_lost: Cell<bool>,
 }
 
@@ -84,7 +84,7 @@ impl Streamable {
 
     pub(super) async fn exchange(&self, request: &Outgoing<'_>, log: &mut CallLog) -> Result<Answer, Fault> {
         let (mut digits, input_headers) = (itoa::Buffer::new(), request.input_headers());
-        let (headers, body) = ([&request.operation.headers[..], &input_headers], request.parts(&mut digits));
+        let (headers, body) = ([&request.operation.headers, &input_headers], request.parts(&mut digits));
         let mut response = self.sender.send(&Method::POST, headers, &body, request.lane(), log).await?;
         // Some servers put a session id on their refusals too, so only a successful `initialize` gives one.
         let session_id = (request.operation.method == "initialize").then(|| response.head.header(SESSION_ID.as_str()));
@@ -141,18 +141,18 @@ impl Streamable {
 
 impl Sender {
     fn add_header(&self, name: HeaderName, value: HeaderValue) {
-        self.session_headers.replace_with(|headers| headers.iter().cloned().chain([(name, value)]).collect());
+        Rc::make_mut(&mut self.session_headers.borrow_mut()).push(name, value);
     }
 
     fn has_session(&self) -> bool {
-        self.session_headers.borrow().iter().any(|(name, _)| name == SESSION_ID)
+        self.session_headers.borrow().has(&SESSION_ID)
     }
 
     /// Gives only replies with a status of success.
     async fn send(
         &self,
         method: &Method,
-        headers: [&[Header]; 2],
+        headers: [&Headers; 2],
         body: &[&[u8]],
         lane: Lane,
         log: &mut CallLog,
@@ -176,8 +176,11 @@ impl Sender {
     }
 
     async fn send_for_receipt(&self, method: &Method, body: &[u8]) -> Result<(), Fault> {
-        let sent =
-            timeout(RECEIPT_LIMIT, self.send(method, [&[], &[]], &[body], Lane::Upkeep, &mut CallLog::default())).await;
+        let sent = timeout(
+            RECEIPT_LIMIT,
+            self.send(method, [&Headers::default(); 2], &[body], Lane::Upkeep, &mut CallLog::default()),
+        )
+        .await;
         sent.map_err(|_| Fault::new(ErrorClass::Timeout, "the server did not acknowledge a message"))?
             .map(Response::discard)
     }
@@ -212,7 +215,8 @@ impl Sender {
 
     /// Holds open the stream on which a legacy server speaks unasked, as real clients do. It need not offer one.
     async fn listen(self: Rc<Self>) {
-        let opened = self.send(&Method::GET, [&[], &[]], &[], Lane::Upkeep, &mut CallLog::default()).await;
+        let opened =
+            self.send(&Method::GET, [&Headers::default(); 2], &[], Lane::Upkeep, &mut CallLog::default()).await;
         if let Some(mut response) = opened.ok().filter(|response| response.head.media == Media::EventStream) {
             _ = self.follow(&mut response, None).await;
         }

@@ -1,0 +1,86 @@
+//! What goes to stdout, stderr and files.
+
+use serde_json::Value;
+
+use crate::support::scripted::Scripted;
+use crate::support::{Bench, NUMBERED};
+
+#[test]
+fn json_is_one_line_on_stdout_and_the_same_in_the_file() {
+    let bench = Bench::new();
+    let finished = bench
+        .start_load(&format!("{} {NUMBERED} -n 5 --out r.json --name nightly --seed 9", bench.http_server("")))
+        .finish();
+    assert_eq!((finished.stdout.lines().count(), &finished.stdout), (1, &bench.read("r.json")));
+    let report: Value = serde_json::from_str(&finished.stdout).unwrap();
+    assert_eq!(
+        (&report["format"], &report["run"]["name"], &report["run"]["seed"]),
+        (&1.into(), &"nightly".into(), &9.into())
+    );
+    assert_eq!(report["steps"][0]["failure_latency_ms"].get("p50"), Some(&Value::Null));
+    assert!(!finished.stderr.contains("INFO"), "logs are quiet by default");
+}
+
+#[test]
+fn the_terminal_report_fits_a_screen_and_marks_thin_percentiles() {
+    let bench = Bench::new();
+    let finished = bench.cli(&format!("run {} {NUMBERED} --tool fail -n 60 -v", bench.http_server("")));
+    let lines: Vec<_> = finished.stdout.lines().collect();
+    assert!(lines[0].starts_with("COMPLETED   30 of 60 calls succeeded (50%)"), "{}", finished.stdout);
+    assert!(lines.len() <= 30 && lines.iter().all(|line| line.chars().count() <= 100), "{}", finished.stdout);
+    let row: Vec<_> = lines.iter().find(|line| line.starts_with("echo")).unwrap().split_whitespace().collect();
+    assert_eq!(
+        (&row[..4], row[4].ends_with('*'), row[5].ends_with('*')),
+        (&["echo", "30", "0", "30"][..], false, true)
+    );
+    assert!(lines.iter().any(|line| line.contains("30  fail  tool_error  item-")), "{}", finished.stdout);
+    assert!(finished.stderr.contains("run{id=") && finished.stderr.contains("agent{name="), "{}", finished.stderr);
+}
+
+#[test]
+fn progress_is_a_plain_line_where_there_is_no_terminal() {
+    let bench = Bench::new();
+    let mut run = bench.start_load(&format!("{} {NUMBERED} --duration 1h", bench.http_server("")));
+    run.await_stderr("59m58s left: ");
+}
+
+#[test]
+fn secrets_stay_out_even_when_the_target_echoes_them() {
+    let echo_all = |exchange: &crate::support::scripted::Exchange| {
+        exchange.reply(
+            "403 Forbidden",
+            format!(
+                "\x1b[2J {:?} {}",
+                exchange.request.headers["authorization"], exchange.request.body["params"]["arguments"]
+            ),
+        );
+    };
+    let mut bench = Bench::new();
+    bench.env = vec![("TOKEN", "env\"5ecre7"), ("RUST_LOG", "trace")];
+    for (server, code) in [(Scripted::modern(echo_all), 2), (Scripted::start(echo_all), 3)] {
+        let flags =
+            r#"--tool t --args '{"key":"${env.TOKEN}"}' -H 'Authorization: Bearer head-5ecre7' -n 3 --out r.json"#;
+        let finished = bench.cli(&format!("run {}?key=url-5ecre7 {flags}", server.url));
+        let all = [finished.stdout.clone(), bench.read("r.json"), finished.exited(code)].concat();
+        assert!(all.contains("***") && !all.contains("5ecre7") && !all.contains('\x1b'), "{all}");
+        assert_eq!(server.requests("server/discover")[0].headers["authorization"], "Bearer head-5ecre7");
+    }
+}
+
+#[test]
+fn a_closed_stdout_loses_neither_the_file_nor_the_exit_code() {
+    let bench = Bench::new();
+    let mut run = bench.start(&format!("run {} {NUMBERED} -n 5 --out r.json", bench.http_server("")));
+    run.close_stdout();
+    run.finish().exited(0);
+    assert!(bench.read("r.json").starts_with(r#"{"format":1"#));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_still_leaves_the_report_on_the_terminal() {
+    let bench = Bench::new();
+    let finished = bench.cli(&format!("run {} {NUMBERED} -n 5 --out /dev/full", bench.http_server("")));
+    assert!(finished.stdout.starts_with("COMPLETED"));
+    assert!(finished.exited(1).contains("No space left"));
+}
