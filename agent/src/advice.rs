@@ -23,7 +23,8 @@ pub(crate) fn on_own_failure(attempt: &str, error: &io::Error) -> Mistake {
 
 pub(crate) fn on_fault(fault: &Fault, target: &Target, redactor: &Redactor) -> Mistake {
     let says = |words: &str| fault.message.contains(words);
-    let remedy = match (&target.server, fault.class, fault.status) {
+    let remedy = match (&target.server, fault.class, fault.status()) {
+        _ if let Some(remedy) = fault.remedy => remedy,
         (_, ErrorClass::Generator, _) => RAISE_LIMITS,
         (Server::Stdio(_), ErrorClass::Timeout, _) => {
             "Check that it speaks MCP on stdin and stdout. If it is only slow to start, raise --timeout."
@@ -32,13 +33,22 @@ pub(crate) fn on_fault(fault: &Fault, target: &Target, redactor: &Redactor) -> M
             "Check that the command runs by hand. It gets only a few environment variables; pass more with --env."
         }
         (_, ErrorClass::Timeout, _) => "Check the address and any firewall, or raise --timeout.",
+        (_, ErrorClass::Connect, _) if says("received fatal alert") => {
+            "If the server asks for a client certificate, give one that it trusts with --cert and --key."
+        }
         (_, ErrorClass::Connect, _) if says("certificate") => {
             "Trust the server's CA with --cacert FILE, or skip the check with --insecure."
         }
         (_, ErrorClass::Connect, _) if says("TLS") => "If the server speaks plain HTTP, start the URL with http://.",
         (_, ErrorClass::Connect, _) => "Check that the server is running, and the URL's scheme, host and port.",
-        (_, _, Some(300..=399)) => "Use the URL that it points to.",
+        (_, _, Some(300..=399)) => "A redirect to another origin is not followed. If you trust it, use that URL.",
         (_, _, Some(401 | 403)) => "Pass credentials that it accepts, like -H 'Authorization: Bearer ${env.TOKEN}'.",
+        (_, _, Some(400)) if says("certificate") => "Give a client certificate that it trusts with --cert and --key.",
+        (_, _, Some(406)) => "Leave out any -H 'Accept: ...', and check that no gateway changes that header.",
+        (_, _, Some(413)) => "Raise the limit on requests in the server or its gateway.",
+        (_, _, Some(421)) => {
+            "Add this name to the server's allowed hosts, or send one that it knows with -H 'Host: NAME:PORT'."
+        }
         (_, _, Some(404 | 405)) => "Check the URL's path; most MCP servers are at /mcp.",
         (_, _, Some(429 | 501..)) => "Try again when the server is ready.",
         _ if target.revision.is_some() => "Leave out --protocol to use a revision that the server speaks.",

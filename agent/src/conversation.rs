@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use mcpramp_model::assignment::Quota;
 use mcpramp_model::limits;
+use mcpramp_model::measure::TransportTally;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
 use mcpramp_model::rows::Rows;
@@ -31,7 +32,7 @@ pub(crate) struct Conversation {
 
 /// Why a conversation ends.
 pub(crate) enum End {
-    Finished,
+    Finished(Box<TransportTally>),
     /// The controller has hung up.
     Abandoned,
     Refused(Mistake),
@@ -98,7 +99,7 @@ impl Conversation {
 
     fn pass_on(&self, notice: Notice) -> Result<(), End> {
         match notice {
-            Notice::Finished => return Err(End::Finished),
+            Notice::Finished(transport) => return Err(End::Finished(Box::new(transport))),
             Notice::Refusal(reason) => return Err(End::Refused(reason)),
             notice => self.tell(notice),
         }

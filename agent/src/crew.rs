@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use mcpramp_model::assignment::Quota;
 use mcpramp_model::load::Pass;
-use mcpramp_model::measure::Collator;
+use mcpramp_model::measure::{Collator, Merge, TransportTally};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
 use mcpramp_proto::{Notice, Stop};
@@ -24,13 +24,15 @@ pub(crate) struct Crew {
     /// The phase that the controller last heard of.
     announced: Phase,
     collator: Collator,
+    /// What workers counted after their last interval.
+    closing: TransportTally,
     notices: VecDeque<Notice>,
 }
 
 enum Event {
     Progress(Progress),
     /// The thread has dropped its connections and processes.
-    Ended(Result<(), Mistake>),
+    Ended(Box<Result<TransportTally, Mistake>>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +52,7 @@ impl Crew {
             let tell = move |news| _ = progress.send((index, Event::Progress(news)));
             let work = move || worker::work(plan, quota, orders, tell);
             spawn_thread(format!("worker-{index}"), work, move |outcome| {
-                _ = ending.send((index, Event::Ended(outcome)))
+                _ = ending.send((index, Event::Ended(Box::new(outcome))))
             });
         }
         let mut crew = Self {
@@ -60,6 +62,7 @@ impl Crew {
             phases,
             announced: Phase::Opening,
             collator: Collator::new(0, 0),
+            closing: TransportTally::default(),
             notices: VecDeque::new(),
         };
         crew.announce();
@@ -107,7 +110,10 @@ impl Crew {
             Event::Progress(Progress::Ready) => self.phases[index] = Phase::Ready,
             Event::Progress(Progress::Warmed) => self.phases[index] = Phase::Warmed,
             Event::Ended(outcome) => {
-                self.notices.extend(outcome.err().map(Notice::Refusal));
+                match *outcome {
+                    Ok(transport) => self.closing.merge(&transport),
+                    Err(reason) => self.notices.push_back(Notice::Refusal(reason)),
+                }
                 self.phases[index] = Phase::Ended;
             }
         }
@@ -132,7 +138,7 @@ impl Crew {
                 Phase::Opening => None,
                 Phase::Ready => Some(Notice::Ready),
                 Phase::Warmed => Some(Notice::Warmed),
-                Phase::Ended => Some(Notice::Finished),
+                Phase::Ended => Some(Notice::Finished(std::mem::take(&mut self.closing))),
             });
         }
     }

@@ -12,6 +12,7 @@ mod instance;
 mod pacer;
 mod platform;
 mod recorder;
+mod sample;
 mod service;
 mod walk;
 mod worker;

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use mcpramp_client::Session;
 use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Users};
 use mcpramp_model::quantity::Offset;
 use mcpramp_proto::Stop;
@@ -11,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::task::{JoinSet, spawn_local, yield_now};
 
 use crate::executor::Executor;
-use crate::instance::{Fate, Instance};
+use crate::instance::{Ending, Fate, Instance};
 use crate::recorder::Recorder;
 use crate::worker::Worker;
 
@@ -121,7 +120,7 @@ impl Pacer {
             spawn_local(async move {
                 let mut buffer = pacer.spare_buffers.borrow_mut().pop().unwrap_or_default();
                 pacer.record_offer(&instance, pacer.executor.clock.now());
-                pacer.perform(instance, pacer.worker.session(seat), &mut buffer).await;
+                pacer.perform(instance, seat, &mut buffer).await;
                 pacer.spare_buffers.borrow_mut().push(buffer);
                 if pacer.recorder.borrow().active() == 0 {
                     pacer.went_idle.notify_waiters();
@@ -130,7 +129,7 @@ impl Pacer {
             return;
         };
         self.record_offer(&instance, now);
-        self.record_fate(&instance, refusal, now);
+        self.record_ending(&instance, Ending { fate: refusal, at: now, latency: Default::default() });
     }
 
     async fn be_user(self: Rc<Self>, users: Users, user: u64, seat: usize, pass: Pass) {
@@ -148,7 +147,7 @@ impl Pacer {
                 let instance = Instance { n, pick: self.worker.mix.pick(n), due, is_warmup: shift.is_warmup };
                 self.recorder.borrow_mut().enter(due, instance.pick.workflow);
                 self.record_offer(&instance, due);
-                if self.perform(instance, self.worker.session(seat), &mut buffer).await != Fate::Succeeded {
+                if self.perform(instance, seat, &mut buffer).await != Fate::Succeeded {
                     // A call may fail without ever waiting, and would then keep every other task from running.
                     yield_now().await;
                 }
@@ -156,11 +155,19 @@ impl Pacer {
         }
     }
 
-    async fn perform(&self, instance: Instance, session: &Session, buffer: &mut Vec<u8>) -> Fate {
-        let (fate, ended) = instance.run(self, session, buffer).await;
-        self.record_fate(&instance, fate, ended);
-        self.recorder.borrow_mut().leave(ended, instance.pick.workflow);
-        fate
+    async fn perform(&self, instance: Instance, seat: usize, buffer: &mut Vec<u8>) -> Fate {
+        let (ending, own_session) = match self.worker.pooled_session(seat) {
+            Some(session) => (instance.run(self, session, buffer).await, None),
+            None => Box::pin(instance.run_in_own_session(self, buffer)).await,
+        };
+        self.record_ending(&instance, ending);
+        let mut left_at = ending.at;
+        if let Some(session) = own_session {
+            Box::pin(self.executor.close_session(&session)).await;
+            left_at = self.executor.clock.now();
+        }
+        self.recorder.borrow_mut().leave(left_at, instance.pick.workflow);
+        ending.fate
     }
 
     fn record_offer(&self, instance: &Instance, now: Offset) {
@@ -170,8 +177,8 @@ impl Pacer {
         tally.lag.record_time(now.since(instance.due));
     }
 
-    fn record_fate(&self, instance: &Instance, fate: Fate, ended: Offset) {
-        let (mut recorder, latency) = (self.recorder.borrow_mut(), ended.since(instance.due));
+    fn record_ending(&self, instance: &Instance, Ending { fate, at: ended, latency }: Ending) {
+        let mut recorder = self.recorder.borrow_mut();
         let tally = recorder.tally(ended, instance.is_warmup);
         fate.record(latency, &mut tally.workflows[instance.pick.workflow]);
         if matches!(fate, Fate::Succeeded | Fate::Failed { .. }) {

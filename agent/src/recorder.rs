@@ -3,15 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use mcpramp_client::TransportLog;
 use mcpramp_model::measure::{Interval, SAMPLES_PER_SECOND, Tally};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
+use mcpramp_model::tokens::TokenMethod;
 
 use crate::platform::thread_cpu_time;
 
 const SAMPLE_SPACING: Duration = Duration::from_millis(1000 / SAMPLES_PER_SECOND as u64);
 /// Over a shorter stretch, a worker's share of CPU time means little.
 const SHORTEST_BUSY_STRETCH: Duration = Duration::from_millis(500);
+
+/// Bounds what sampling results costs a worker: for each step, at most 50 a second, and fewer if they are large.
+const TEXT_BYTES_PER_SECOND: i64 = 250_000;
+const COST_OF_A_TEXT: i64 = 5_000;
 
 pub(crate) struct Recorder {
     plan: Arc<Plan>,
@@ -21,17 +27,31 @@ pub(crate) struct Recorder {
     active: u64,
     active_by_workflow: Vec<u64>,
     began: (Instant, Duration),
+    transport: TransportLog,
+    /// How many more bytes of each step's results may be kept for a tokenizer. Empty if there is none.
+    text_allowances: Vec<i64>,
     hand_over: Box<dyn Fn(Interval)>,
 }
 
 impl Recorder {
-    pub(crate) fn new(plan: Arc<Plan>, first_second: i64, hand_over: impl Fn(Interval) + 'static) -> Self {
+    pub(crate) fn new(
+        plan: Arc<Plan>,
+        first_second: i64,
+        transport: TransportLog,
+        hand_over: impl Fn(Interval) + 'static,
+    ) -> Self {
         Self {
             interval: Interval::new(&plan, first_second),
             next_event: first_sample(first_second),
             active: 0,
             active_by_workflow: vec![0; plan.workflows.len()],
             began: (Instant::now(), thread_cpu_time()),
+            transport,
+            text_allowances: plan
+                .steps()
+                .filter(|_| matches!(plan.token_method, TokenMethod::Count(_)))
+                .map(|_| TEXT_BYTES_PER_SECOND)
+                .collect(),
             hand_over: Box::new(hand_over),
             plan,
         }
@@ -66,12 +86,24 @@ impl Recorder {
         if stretch >= SHORTEST_BUSY_STRETCH {
             interval.busy_percent = (100.0 * self.began.1.saturating_sub(cpu_before).div_duration_f64(stretch)) as u32;
         }
+        interval.transport = self.transport.take();
+        self.text_allowances.iter_mut().for_each(|left| *left = TEXT_BYTES_PER_SECOND + (*left).min(0));
         (self.hand_over)(interval);
     }
 
     pub(crate) fn tally(&mut self, now: Offset, is_warmup: bool) -> &mut Tally {
         self.advance(now);
         if is_warmup { &mut self.interval.warmup } else { &mut self.interval.measured }
+    }
+
+    /// Whether to keep the result of the call of this step that is about to be made.
+    pub(crate) fn wants_text(&mut self, step: usize) -> bool {
+        self.text_allowances.get_mut(step).filter(|left| **left > 0).map(|left| *left -= COST_OF_A_TEXT).is_some()
+    }
+
+    pub(crate) fn take_text(&mut self, step: usize, text: &str) {
+        self.text_allowances[step] -= text.len() as i64;
+        self.interval.measured.steps[step].texts.offer(text);
     }
 
     pub(crate) fn note_first_call(&mut self, latency: Duration) {
@@ -113,7 +145,8 @@ mod tests {
     fn samples_and_intervals_are_exact_however_late_the_worker_looks() {
         let (sender, intervals) = std::sync::mpsc::channel();
         let plan = Arc::new(Plan::sample(&Default::default()).unwrap());
-        let mut recorder = Recorder::new(plan, -1, move |interval| sender.send(interval).unwrap());
+        let mut recorder =
+            Recorder::new(plan, -1, TransportLog::default(), move |interval| sender.send(interval).unwrap());
         let millis = |count: i64| Offset(count * 1_000_000);
         recorder.enter(millis(-300), 0);
         recorder.enter(millis(-100), 0);

@@ -111,7 +111,7 @@ impl Agent {
         };
         // Only now, so that a controller that has heard the end finds the agent free.
         match end {
-            End::Finished => conversation.tell(Notice::Finished),
+            End::Finished(transport) => conversation.tell(Notice::Finished(*transport)),
             End::Refused(reason) => conversation.tell(Notice::Refusal(reason)),
             End::Abandoned => {}
         }
@@ -151,7 +151,7 @@ impl Agent {
         conversation.tell(Notice::Welcome(Welcome { host: platform::host(), capacity }));
         let end = conversation.serve(&self.shutdown).await;
         match &end {
-            End::Finished => tracing::info!("finished"),
+            End::Finished(_) => tracing::info!("finished"),
             End::Abandoned => tracing::info!("the controller hung up"),
             End::Refused(reason) => tracing::info!(reason = reason.cause, "gave up the run"),
         }

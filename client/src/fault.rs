@@ -4,8 +4,11 @@ use std::io;
 
 use mcpramp_model::limits;
 use mcpramp_model::measure::ErrorClass;
+use mcpramp_model::secrets::Secrets;
 use rustix::io::Errno;
 use serde_json::Value;
+
+use crate::http::Head;
 
 /// The message is the server's own text, whole. It may echo a secret, so it is redacted before it is kept or shown.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -13,15 +16,35 @@ use serde_json::Value;
 pub struct Fault {
     pub class: ErrorClass,
     pub message: String,
-    /// The status of the HTTP reply, if that was not a success.
-    pub status: Option<u16>,
-    /// The `data` of a JSON-RPC error.
+    /// The `data` of a JSON-RPC error, or the result that had `isError` if results are kept.
     pub data: Option<Box<Value>>,
+    /// What to do about it, where only the client can tell.
+    pub remedy: Option<&'static str>,
+    /// Of the HTTP reply, if its status was not a success.
+    pub(crate) head: Option<Box<Head>>,
 }
 
 impl Fault {
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), status: None, data: None }
+        Self { class, message: message.into(), data: None, remedy: None, head: None }
+    }
+
+    pub fn status(&self) -> Option<u16> {
+        self.head.as_ref().map(|head| head.status)
+    }
+
+    /// The `WWW-Authenticate` header, or nothing.
+    pub(crate) fn challenge(&self) -> &str {
+        let challenges = self.head.iter().flat_map(|head| head.headers("www-authenticate"));
+        challenges.max_by_key(|challenge| challenge.to_lowercase().contains("bearer")).unwrap_or_default()
+    }
+
+    /// For the secrets that the caller does not know of, because they were obtained on the way.
+    pub(crate) fn masked(mut self, secrets: &Secrets) -> Self {
+        if !secrets.is_empty() {
+            self.message = secrets.redactor().redact(&self.message).into();
+        }
+        self
     }
 
     pub(crate) fn protocol(message: impl Into<String>) -> Self {

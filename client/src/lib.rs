@@ -8,11 +8,12 @@ mod fault;
 mod http;
 mod mcp;
 mod net;
+mod oauth;
 mod sse;
 
-pub use call_log::CallLog;
+pub use call_log::{CallLog, Keep, Phases, TransportLog};
 pub use fault::Fault;
-pub use mcp::{Client, Operation, Reply, Session};
+pub use mcp::{Client, Content, Operation, Options, Reply, Session};
 
 const NAME: &str = "mcpramp";
 const VERSION: &str = env!("CARGO_PKG_VERSION");

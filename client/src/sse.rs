@@ -1,5 +1,7 @@
 //! Server-sent events, as the WHATWG HTML standard reads them (section 9.2.6).
 
+use std::time::Duration;
+
 use mcpramp_model::limits;
 
 use crate::fault::Fault;
@@ -13,6 +15,16 @@ pub(crate) struct EventDecoder {
     is_past_first_line: bool,
     is_dispatched: bool,
     event: Event,
+    position: Position,
+}
+
+/// What it takes to pick a stream up again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Position {
+    /// Counts only once its event is complete.
+    pending_id: Option<Vec<u8>>,
+    last_id: Vec<u8>,
+    retry: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +35,24 @@ pub(crate) struct Event {
 }
 
 impl EventDecoder {
+    pub(crate) fn last_id(&self) -> Option<&[u8]> {
+        Some(self.position.last_id.as_slice()).filter(|id| !id.is_empty())
+    }
+
+    pub(crate) fn retry(&self) -> Option<Duration> {
+        self.position.retry
+    }
+
+    /// Forgets an event that was cut off, to read a new stream that goes on from this one.
+    pub(crate) fn restart(&mut self) {
+        *self =
+            Self { position: Position { pending_id: None, ..std::mem::take(&mut self.position) }, ..Self::default() };
+    }
+
+    pub(crate) fn is_between_events(&self) -> bool {
+        self.is_dispatched || self.line.is_empty() && self.event.data.is_empty()
+    }
+
     /// Takes bytes off the front of `input` until an event with data is complete, or none are left.
     pub(crate) fn next(&mut self, input: &mut &[u8]) -> Result<Option<&Event>, Fault> {
         if std::mem::take(&mut self.is_dispatched) {
@@ -51,7 +81,7 @@ impl EventDecoder {
             if !std::mem::replace(&mut self.is_past_first_line, true) {
                 line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
             }
-            self.is_dispatched = self.event.take_line(line);
+            self.is_dispatched = self.event.take_line(line, &mut self.position);
             self.line.clear();
             if self.is_dispatched {
                 return Ok(Some(&self.event));
@@ -68,8 +98,11 @@ impl Event {
     }
 
     /// Returns whether the line completed an event with data in it.
-    fn take_line(&mut self, line: &[u8]) -> bool {
+    fn take_line(&mut self, line: &[u8], position: &mut Position) -> bool {
         if line.is_empty() {
+            if let Some(id) = position.pending_id.take() {
+                position.last_id = id;
+            }
             self.data.pop();
             if self.data.is_empty() {
                 self.clear();
@@ -89,6 +122,11 @@ impl Event {
             }
             b"event" if value == b"message" => self.name.clear(),
             b"event" => self.name = value.to_vec(),
+            b"id" if !value.contains(&0) => position.pending_id = Some(value.to_vec()),
+            b"retry" if value.iter().all(u8::is_ascii_digit) => {
+                let millis = str::from_utf8(value).ok().and_then(|digits| digits.parse::<u32>().ok());
+                position.retry = millis.map(|millis| Duration::from_millis(millis.into())).or(position.retry);
+            }
             _ => {}
         }
         false
@@ -121,6 +159,15 @@ mod tests {
         let stream = "\u{feff}data: a\r\ndata:  b\r\r: comment\nevent: lost\ndata:\n\nevent: endpoint\nodd\ndata:/é\n\n\
                       event: message\ndata: c\n\ndata: cut off\n";
         assert_eq!(decode([stream.as_bytes()]), [event("", "a\n b"), event("endpoint", "/é"), event("", "c")]);
+    }
+
+    #[test]
+    fn an_id_counts_once_its_event_is_complete_even_without_data() {
+        let mut decoder = EventDecoder::default();
+        assert_eq!(decoder.next(&mut &b"id: 1\nretry: 500\ndata:\n\nretry: soon\nid: 2\ndata: cut"[..]), Ok(None));
+        decoder.restart();
+        assert_eq!(decoder.next(&mut &b"data: a\n\n"[..]), Ok(Some(&event("", "a"))));
+        assert_eq!((decoder.last_id(), decoder.retry()), (Some(&b"1"[..]), Some(Duration::from_millis(500))));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use mcpramp_model::load::Pass;
-use mcpramp_model::measure::{AgentTotals, Ending, Totals};
+use mcpramp_model::measure::{AgentTotals, Ending, Merge, Totals};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::{Offset, show_duration};
@@ -127,7 +127,10 @@ impl<'a> Coordinator<'a> {
                 agent.status = Status::Warmed;
                 self.ledger.retire(index);
             }
-            Ok(Notice::Finished) if self.pass == Pass::Main || self.stopping.is_some() => self.dismiss(index, None),
+            Ok(Notice::Finished(transport)) if self.pass == Pass::Main || self.stopping.is_some() => {
+                self.ledger.totals.transport.merge(&transport);
+                self.dismiss(index, None);
+            }
             Ok(_) => self.dismiss(index, Some("it spoke out of turn".into())),
             Err(reason) => self.dismiss(index, Some(reason.cause)),
         }

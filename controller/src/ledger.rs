@@ -52,6 +52,7 @@ impl<'a> Ledger<'a> {
         let (interval, totals) = (self.collator.pop()?, &mut self.totals);
         totals.warmup.merge(&interval.warmup);
         totals.measured.merge(&interval.measured);
+        totals.transport.merge(&interval.transport);
         totals.first_call = totals.first_call.or(interval.first_call);
         if self.pass == Pass::Main && interval.second >= 0 {
             totals.peak_active = totals.peak_active.max(interval.activity.peak());

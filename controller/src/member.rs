@@ -93,7 +93,9 @@ impl Line {
     async fn hear(&mut self) -> Result<Notice, Mistake> {
         let broken = |cause: String| Mistake::new(cause, "Check the agent's log, and the network.");
         let notice = self.notices.message().await.map_err(|status| match status.code() {
-            tonic::Code::Unimplemented => Mistake::new("what answers there is no agent", "Give the address that the agent printed."),
+            tonic::Code::Unimplemented => {
+                Mistake::new("what answers there is no agent", "Give the address that the agent printed.")
+            }
             _ => broken(format!("the connection broke: {}", root_cause(&status))),
         })?;
         match notice.ok_or_else(|| broken("it hung up".into()))?.try_into() {
@@ -154,7 +156,12 @@ impl Member {
     }
 
     pub(crate) async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
-        let limit = walk.steps.iter().fold(walk.timeout + ANSWER_MARGIN, |sum, step| sum + step.timeout);
+        let limit = walk
+            .steps
+            .iter()
+            .fold((walk.timeout + ANSWER_MARGIN).saturating_mul(walk.reopenings.saturating_add(1)), |sum, step| {
+                sum + step.timeout
+            });
         let transcript = |notice| if let Notice::Transcript(transcript) = notice { Some(*transcript) } else { None };
         self.line.ask([Order::Walk(Box::new(walk))], limit, transcript).await
     }

@@ -2,7 +2,8 @@
 
 use crate::load::{Load, Share};
 use crate::plan::Plan;
-use crate::target::Server;
+use crate::scenario::Sessions;
+use crate::target::{HttpVersion, Server};
 
 const DEFAULT_IN_FLIGHT_PER_AGENT: u64 = 10_000;
 /// One session would pin all the load to one backend behind a balancer.
@@ -27,7 +28,7 @@ pub struct Quota {
     pub share: Share,
     pub max_in_flight: u64,
     pub connections: Option<u64>,
-    /// Over stdio, these are processes.
+    /// Over stdio, these are processes. With none, each instance opens its own.
     pub sessions: u64,
 }
 
@@ -44,14 +45,16 @@ pub fn assign(plan: &Plan, fleet: &[Capacity]) -> Vec<Vec<Quota>> {
             (_, Load::Closed(users)) => part(users.count, worker, workers),
             (Some(cap), _) => part(cap, worker, workers),
             (None, _) => {
-                let each_needs_a_socket = connections.is_none() && matches!(plan.target.server, Server::Http(_));
+                let each_needs_a_socket = connections.is_none()
+                    && plan.verdict.http.as_ref().is_some_and(|http| http.version == HttpVersion::One);
                 let sockets = if each_needs_a_socket { fleet[agent].sockets } else { u64::MAX };
                 part(DEFAULT_IN_FLIGHT_PER_AGENT.min(sockets), quotas[agent].len(), workers_of[agent]).max(1)
             }
         };
         let sessions = match (&plan.target.server, plan.caps.sessions, &plan.load) {
-            (Server::Stdio(_), ..) => 1,
-            (_, Some(count), _) => part(count, worker, workers),
+            (Server::Stdio(_), ..) => part(plan.caps.processes.unwrap_or(1), quotas[agent].len(), workers_of[agent]),
+            (_, Some(Sessions::PerInstance), _) => 0,
+            (_, Some(Sessions::Pool(count)), _) => part(count, worker, workers),
             (_, None, Load::Open(_)) => part(DEFAULT_SESSIONS, worker, workers).max(1),
             (_, None, Load::Closed(users)) => part(users.count.min(MOST_USER_SESSIONS), worker, workers).max(1),
         };
@@ -69,15 +72,15 @@ fn deal_workers(plan: &Plan, fleet: &[Capacity]) -> Vec<usize> {
         }
         Load::Closed(users) => users.count,
     };
-    let most = [plan.caps.max_in_flight, plan.caps.connections, plan.caps.sessions]
+    let most = [plan.caps.max_in_flight, plan.caps.connections, plan.caps.pooled_sessions()]
         .into_iter()
         .flatten()
         .fold(useful, u64::min);
-    let per_agent = match plan.target.server {
-        Server::Http(_) => fleet.iter().map(|agent| agent.threads).max().unwrap_or(0),
-        // The server's process belongs to one worker.
-        Server::Stdio(_) => 1,
-    };
+    let mut per_agent = fleet.iter().map(|agent| agent.threads).max().unwrap_or(0);
+    if let Server::Stdio(_) = plan.target.server {
+        // Each of the server's processes belongs to one worker.
+        per_agent = u64::from(per_agent).min(plan.caps.processes.unwrap_or(1)) as u32;
+    }
     let turns = (0..per_agent).flat_map(|turn| (0..fleet.len()).filter(move |agent| turn < fleet[*agent].threads));
     turns.take(most as usize).collect()
 }
@@ -110,7 +113,7 @@ mod tests {
         fn places_and_caps_are_divided_without_remainder(
             threads in prop::collection::vec(1..9u32, 1..8), in_flight in 1..100u64, connections in 1..100u64,
         ) {
-            let caps = Caps { max_in_flight: Some(in_flight), connections: Some(connections), sessions: None };
+            let caps = Caps { max_in_flight: Some(in_flight), connections: Some(connections), ..Caps::default() };
             let quotas = assign(&Plan { caps, ..plan("1000") }, &fleet(&threads)).concat();
             let mut places: Vec<_> = quotas.iter().flat_map(|quota| quota.share.places()).copied().collect();
             places.sort_unstable();

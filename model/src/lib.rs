@@ -3,7 +3,9 @@
 //! Read [`plan::Plan`] first: a [`scenario::Scenario`] and a [`discovery::Discovery`] become one, and agents turn it
 //! into [`measure::Interval`]s.
 
+pub mod answers;
 pub mod assignment;
+pub mod content;
 pub mod discovery;
 pub mod limits;
 pub mod load;
@@ -19,6 +21,7 @@ pub mod secrets;
 pub mod step;
 pub mod target;
 pub mod template;
+pub mod tokens;
 pub mod tool;
 pub mod walk;
 

@@ -14,3 +14,5 @@ pub const THREADS: u32 = 1_024;
 pub const DATA_BYTES: u64 = 1 << 30;
 pub const REPLY_BYTES: usize = 64 << 20;
 pub const LIST_PAGES: usize = 10_000;
+/// Of a call that keeps asking for input.
+pub const INPUT_ROUNDS: usize = 100;

@@ -9,17 +9,16 @@ use serde::{Deserialize, Serialize};
 use crate::discovery::Discovery;
 use crate::limits;
 use crate::load::Load;
-use crate::mistake::{Mistake, suggest};
+use crate::mistake::Mistake;
 use crate::mix::{self, Mix, Weight};
 use crate::quantity::Offset;
 use crate::random::Seed;
 use crate::rows::Rows;
-use crate::scenario::{Calls, Caps, Scenario, ToolCall};
+use crate::scenario::{Caps, Scenario, setup_timeout};
 use crate::secrets::Secrets;
-use crate::step::{Action, Arguments, List, Step};
-use crate::target::{Target, Transport, Verdict};
-use crate::template::Template;
-use crate::tool::{HeaderParam, Tool};
+use crate::step::{Action, Input, List, Step};
+use crate::target::{Target, Verdict};
+use crate::tokens::TokenMethod;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
@@ -36,6 +35,9 @@ pub struct Plan {
     pub workflows: Vec<Workflow>,
     /// Set if the user named no tool.
     pub choice: Option<Choice>,
+    pub token_method: TokenMethod,
+    /// What looked wrong before the load, but is no reason to refuse it.
+    pub warnings: Vec<String>,
     /// These travel beside the rest, in chunks.
     #[serde(skip)]
     pub tables: Arc<[Rows]>,
@@ -63,35 +65,41 @@ pub struct SkippedTool {
 
 impl Plan {
     pub fn new(scenario: Scenario, discovery: &Discovery) -> Result<Self, Mistake> {
-        let setup_timeout = scenario.setup_timeout();
-        let Scenario { run_id, name, seed, target, secrets, load, caps, timeout, calls, tables } = scenario;
-        let list = |list| vec![(Weight::default(), Step::list(list, timeout))];
-        let tool_steps = |calls: Vec<ToolCall>| {
-            let step = |call: ToolCall| {
-                let action = tool_action(&call.name, call.arguments, discovery)?;
-                Ok((call.weight, Step { name: call.name, action, timeout }))
-            };
-            calls.into_iter().map(step).collect::<Result<Vec<_>, Mistake>>()
-        };
-        let (steps, choice) = match calls {
-            Calls::List(kind) => (list(kind), None),
-            Calls::Tools(calls) => (tool_steps(calls)?, None),
-            Calls::ReadOnlyTools => {
-                let choice = choose(discovery);
-                let call = |name: &String| ToolCall { name: name.clone(), weight: Weight::default(), arguments: None };
-                let steps = tool_steps(choice.chosen.iter().map(call).collect())?;
-                (if steps.is_empty() { list(List::Tools) } else { steps }, Some(choice))
-            }
-        };
+        let Scenario {
+            run_id,
+            name,
+            seed,
+            target,
+            secrets,
+            load,
+            caps,
+            timeout,
+            mut steps,
+            answers,
+            tables,
+            token_method,
+            ..
+        } = scenario;
+        let choice = steps.is_empty().then(|| choose(discovery));
+        for name in choice.iter().flat_map(|choice| &choice.chosen) {
+            steps.push((
+                Weight::default(),
+                Step { answers: answers.clone(), ..Step::new(Action::tool(name), None, timeout) },
+            ));
+        }
+        if steps.is_empty() {
+            steps.push((Weight::default(), Step::list(List::Tools, timeout)));
+        }
+        steps.iter_mut().try_for_each(|(_, step)| discovery.complete(step, &target))?;
         let (weights, mut steps): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
         number_namesakes(&mut steps);
         let name = name.unwrap_or_else(|| match steps.as_slice() {
             [only] => only.name.clone(),
-            all => format!("{} tools", all.len()),
+            all => format!("a mix of {}", all.len()),
         });
         let workflow = |(weight, step): (_, Step)| Workflow { name: step.name.clone(), weight, steps: vec![step] };
         let workflows = mix::reduce(&weights)?.into_iter().zip(steps).map(workflow).collect();
-        let verdict = discovery.opening.verdict.clone();
+        let (verdict, setup_timeout) = (discovery.opening.verdict.clone(), setup_timeout(timeout));
         let plan = Self {
             run_id,
             name,
@@ -104,6 +112,8 @@ impl Plan {
             setup_timeout,
             workflows,
             choice,
+            token_method,
+            warnings: Vec::new(),
             tables: tables.into(),
         };
         plan.check()?;
@@ -117,7 +127,8 @@ impl Plan {
         if !(1..=limits::STEPS).contains(&self.steps().count()) {
             return Err(Mistake::new("there are no steps, or too many", format!("The limit is {}.", limits::STEPS)));
         }
-        let lacks_its_table = |step: &Step| matches!(step.action, Action::Tool { arguments: Arguments::Row { table, .. }, .. } if table >= self.tables.len());
+        let lacks_its_table =
+            |step: &Step| matches!(step.input, Some(Input::Row { table, .. }) if table >= self.tables.len());
         if self.steps().any(lacks_its_table) {
             return Err(Mistake::new("a step refers to data that the plan lacks", "Give it a data file."));
         }
@@ -158,34 +169,6 @@ impl Plan {
     }
 }
 
-fn header_params(tool: &Tool, verdict: &Verdict) -> Result<Vec<HeaderParam>, String> {
-    if verdict.revision.is_modern() && verdict.transport != Transport::Stdio {
-        tool.header_params()
-    } else {
-        Ok(Vec::new())
-    }
-}
-
-fn tool_action(name: &str, arguments: Option<Arguments>, discovery: &Discovery) -> Result<Action, Mistake> {
-    let tool = discovery.tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
-        let known: Vec<_> = discovery.tools.iter().map(|tool| tool.name.as_str()).collect();
-        Mistake::new(format!("the server has no tool named `{name}`"), suggest(name, &known))
-    })?;
-    let header_params = header_params(tool, &discovery.opening.verdict).map_err(|flaw| {
-        Mistake::new(format!("a client may not call `{name}`: {flaw}"), "Mend the tool's input schema.")
-    })?;
-    let arguments = match arguments {
-        Some(arguments) => arguments,
-        None => Arguments::Template(Template::literal(&tool.sample_arguments().map_err(|missing| {
-            Mistake::new(
-                format!("`{name}` needs the argument `{missing}`, and its schema offers no value"),
-                format!(r#"Give it with --args '{{"{missing}": ...}}' or --args-file."#),
-            )
-        })?)),
-    };
-    Ok(Action::Tool { name: name.into(), arguments, header_params })
-}
-
 fn choose(discovery: &Discovery) -> Choice {
     let mut choice = Choice::default();
     for tool in &discovery.tools {
@@ -195,7 +178,7 @@ fn choose(discovery: &Discovery) -> Choice {
             Some("too many tools".into())
         } else {
             let missing = tool.sample_arguments().err().map(|missing| format!("needs `{missing}`"));
-            missing.or_else(|| header_params(tool, &discovery.opening.verdict).err())
+            missing.or_else(|| discovery.header_params(tool).err())
         };
         match obstacle {
             None => choice.chosen.push(tool.name.clone()),
@@ -220,22 +203,25 @@ fn number_namesakes(steps: &mut [Step]) {
 #[cfg(any(test, feature = "samples"))]
 impl Plan {
     pub fn sample(load: &crate::load::LoadOptions) -> Result<Self, Mistake> {
-        use crate::target::{HttpServer, Revision, Server, parse_url};
+        use crate::target::{HttpServer, HttpVerdict, HttpVersion, Revision, parse_url};
         let server =
             HttpServer::new(parse_url("localhost/mcp")?, Vec::new(), Default::default(), &mut Secrets::default())?;
+        let http = HttpVerdict { url: server.url.clone(), version: HttpVersion::One, is_old_sse: false, grant: None };
         let steps = vec![Step::list(List::Tools, crate::scenario::DEFAULT_TIMEOUT)];
         Ok(Self {
             run_id: "0123456789abcdef".into(),
             name: "sample".into(),
             seed: Seed(1),
-            target: Target { server: Server::Http(server), revision: None },
-            verdict: Verdict { revision: Revision::NEWEST, transport: Transport::Http1 },
+            target: Target::new(server.into()),
+            verdict: Verdict { revision: Revision::NEWEST, http: Some(http) },
             secrets: Secrets::default(),
             load: load.resolve()?,
             caps: Caps::default(),
             setup_timeout: crate::scenario::DEFAULT_TIMEOUT,
             workflows: vec![Workflow { name: "list".into(), weight: NonZeroU64::MIN, steps }],
             choice: None,
+            token_method: TokenMethod::default(),
+            warnings: Vec::new(),
             tables: Arc::default(),
         })
     }

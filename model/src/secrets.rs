@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use aho_corasick::AhoCorasick;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub const MASK: &str = "***";
 
@@ -14,7 +14,7 @@ pub const MASK: &str = "***";
 const SHORTEST: usize = 4;
 
 /// All but the unreserved characters of RFC 3986.
-const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Secrets(BTreeSet<String>);
@@ -32,19 +32,23 @@ impl Secrets {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn extend(&mut self, other: &Self) {
         self.0.extend(other.0.iter().cloned());
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor(AhoCorasick::new(self.0.iter().flat_map(|secret| spellings(secret))).ok())
+        Redactor(self.0.iter().flat_map(|secret| spellings(secret)).collect())
     }
 }
 
 /// The ways in which a server may write a value that it echoes.
 fn spellings(secret: &str) -> BTreeSet<String> {
     let in_json = |text: &str| {
-        let quoted = serde_json::Value::from(text).to_string();
+        let quoted = Value::from(text).to_string();
         quoted[1..quoted.len() - 1].to_owned()
     };
     let json = in_json(secret);
@@ -65,15 +69,15 @@ fn spellings(secret: &str) -> BTreeSet<String> {
     ])
 }
 
-/// Masks secrets in text. If its matcher could not be built, it masks everything.
-#[derive(Clone, Debug)]
-pub struct Redactor(Option<AhoCorasick>);
+/// Masks secrets in text.
+#[derive(Clone, Default)]
+pub struct Redactor(Vec<String>);
 
 impl Redactor {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let Some(matcher) = &self.0 else { return MASK.into() };
         // Secrets may overlap, and masking only one of them would leave a part of the other.
-        let mut spans: Vec<_> = matcher.find_overlapping_iter(text).map(|found| (found.start(), found.end())).collect();
+        let matches = self.0.iter().flat_map(|spelling| text.match_indices(spelling.as_str()));
+        let mut spans: Vec<_> = matches.map(|(start, found)| (start, start + found.len())).collect();
         if spans.is_empty() {
             return text.into();
         }
@@ -86,6 +90,19 @@ impl Redactor {
             done = done.max(end);
         }
         (redacted + &text[done..]).into()
+    }
+
+    /// Masks secrets in every string and key of a document.
+    pub fn redact_json(&self, json: &Value) -> Value {
+        match json {
+            Value::String(text) => self.redact(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.redact_json(item)).collect(),
+            Value::Object(members) => {
+                members.iter().map(|(key, value)| (self.redact(key), self.redact_json(value))).collect()
+            }
+            Value::Number(number) if matches!(self.redact(&number.to_string()), Cow::Owned(_)) => MASK.into(),
+            other => other.clone(),
+        }
     }
 }
 

@@ -30,6 +30,15 @@ enum Variable {
     Int { low: i64, high: i64, seed: Seed },
 }
 
+/// What becomes of a string that is just one variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Typing {
+    /// It has the JSON type of the variable's value.
+    OfValues,
+    /// It stays a string, as a prompt's arguments must.
+    Strings,
+}
+
 /// What is the same for every instance of a run, and so is filled in when a template is compiled.
 #[derive(Clone, Debug)]
 pub struct Scope {
@@ -63,9 +72,7 @@ impl Scope {
     pub fn expand(&mut self, text: &str) -> Result<String, Mistake> {
         let constant = |piece| match piece {
             Piece::Text(text) => Ok(text),
-            Piece::Hole(_) => {
-                Err(Mistake::new("only ${run} and ${env.NAME} can stand here", "Move it into the arguments."))
-            }
+            Piece::Hole(_) => Err(not_constant()),
         };
         self.split(text)?.into_iter().map(constant).collect()
     }
@@ -119,6 +126,10 @@ impl Scope {
     }
 }
 
+fn not_constant() -> Mistake {
+    Mistake::new("only ${run} and ${env.NAME} can stand here", "Move it into the arguments.")
+}
+
 /// Splits off the name of an environment variable.
 fn split_name(text: &str) -> Option<(&str, &str)> {
     let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
@@ -131,8 +142,15 @@ impl Template {
         Self { source: json.to_string(), pieces: vec![Piece::Text(json.to_string())] }
     }
 
+    /// Compiles a text into a JSON string.
+    pub fn json_string(source: &str, scope: &mut Scope) -> Result<Self, Mistake> {
+        let mut template = Self { source: source.into(), pieces: Vec::new() };
+        template.push_string(scope.split(source)?, Typing::Strings);
+        Ok(template)
+    }
+
     /// Compiles a JSON object onto one line. It goes by the text, so that no number loses a digit.
-    pub fn json_object(source: &str, scope: &mut Scope) -> Result<Self, Mistake> {
+    pub fn json_object(source: &str, typing: Typing, scope: &mut Scope) -> Result<Self, Mistake> {
         const REMEDY: &str = r#"Write a JSON object, with variables inside its strings, like '{"q":"item-${n}"}'."#;
         let not_json = |error: serde_json::Error| {
             Mistake::new(
@@ -151,7 +169,8 @@ impl Template {
             let mut strings = serde_json::Deserializer::from_str(&rest[quote..]).into_iter::<String>();
             let string = strings.next().transpose().map_err(not_json)?.unwrap_or_default();
             rest = &rest[quote + strings.byte_offset()..];
-            template.push_string(scope.split(&string)?, rest.trim_start().starts_with(':'));
+            let is_key = rest.trim_start().starts_with(':');
+            template.push_string(scope.split(&string)?, if is_key { Typing::Strings } else { typing });
         }
         rest.split_whitespace().for_each(|text| template.push_text(text));
         Ok(template)
@@ -164,9 +183,9 @@ impl Template {
         }
     }
 
-    fn push_string(&mut self, pieces: Vec<Piece>, is_key: bool) {
+    fn push_string(&mut self, pieces: Vec<Piece>, typing: Typing) {
         let is_number = matches!(pieces[..], [Piece::Hole(Variable::Number | Variable::Int { .. })]);
-        let quote = if is_number && !is_key { "" } else { "\"" };
+        let quote = if is_number && typing == Typing::OfValues { "" } else { "\"" };
         self.push_text(quote);
         for piece in pieces {
             match piece {
@@ -178,6 +197,16 @@ impl Template {
             }
         }
         self.push_text(quote);
+    }
+
+    /// The JSON of a template that is the same for every instance.
+    pub fn constant(&self) -> Result<serde_json::Value, Mistake> {
+        match self.pieces.as_slice() {
+            [Piece::Text(json)] => {
+                serde_json::from_str(json).map_err(|error| Mistake::new(json_complaint(&error), "Simplify it."))
+            }
+            _ => Err(not_constant()),
+        }
     }
 
     pub fn source(&self) -> &str {
@@ -217,7 +246,7 @@ mod tests {
 
     fn render(source: &str, run_id: &str, n: u64) -> String {
         let mut out = Vec::new();
-        Template::json_object(source, &mut scope(run_id)).unwrap().render(n, &mut out);
+        Template::json_object(source, Typing::OfValues, &mut scope(run_id)).unwrap().render(n, &mut out);
         String::from_utf8(out).unwrap()
     }
 
@@ -251,7 +280,7 @@ mod tests {
 
     #[test]
     fn mistakes_name_their_cause() {
-        let cause = |source| Template::json_object(source, &mut scope("abc")).unwrap_err().cause;
+        let cause = |source| Template::json_object(source, Typing::OfValues, &mut scope("abc")).unwrap_err().cause;
         assert_eq!(cause("{"), "line 1, column 1: EOF while parsing an object");
         assert_eq!(cause("[]"), "the arguments are not a JSON object");
         assert_eq!(cause(r#"{"a":"${m}"}"#), "${m} is not a variable");

@@ -1,10 +1,11 @@
 //! Measurements to and from the wire.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use mcpramp_model::measure::{
-    Activity, ClassCounts, Distribution, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval,
-    StepTally, Summary, Tally, micros,
+    Activity, ClassCounts, Distribution, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval, Merge,
+    NamedTimes, StepTally, Summary, Tally, TextSample, TransportTally, micros,
 };
 use mcpramp_model::quantity::Offset;
 
@@ -41,7 +42,39 @@ macro_rules! wire_fields {
 
 wire_fields!(Activity { samples, worker_peak });
 wire_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, interrupted, crowded_out, latency });
-wire_fields!(StepTally { ok, errors, round_trips, latency, service, failure_latency, response_bytes, text_bytes });
+wire_fields!(StepTally {
+    ok,
+    errors,
+    round_trips,
+    latency,
+    service,
+    failure_latency,
+    response_bytes,
+    text_bytes,
+    media_bytes,
+    texts,
+    wait,
+    transfer,
+    first_progress,
+    legs,
+    server_timing
+});
+wire_fields!(TransportTally {
+    dns,
+    connect,
+    tls,
+    requests,
+    cold_requests,
+    resent_requests,
+    resumed_streams,
+    session_setup,
+    sessions_closed,
+    sessions_lost,
+    server_requests,
+    skipped_lines,
+    tokens_fetched,
+    token_failures
+});
 
 impl Wired for Interval {
     type Wire = wire::Interval;
@@ -51,6 +84,7 @@ impl Wired for Interval {
             second: self.second,
             warmup: Some(self.warmup.to_wire()),
             measured: Some(self.measured.to_wire()),
+            transport: Some(self.transport.to_wire()),
             activity: Some(self.activity.to_wire()),
             workflow_activity: self.workflow_activity.to_wire(),
             first_call_us: self.first_call.map(micros),
@@ -63,6 +97,7 @@ impl Wired for Interval {
             second: wire.second,
             warmup: Wired::from_wire(wire.warmup.unwrap_or_default())?,
             measured: Wired::from_wire(wire.measured.unwrap_or_default())?,
+            transport: Wired::from_wire(wire.transport.unwrap_or_default())?,
             activity: Wired::from_wire(wire.activity.unwrap_or_default())?,
             workflow_activity: Wired::from_wire(wire.workflow_activity)?,
             first_call: wire.first_call_us.map(Duration::from_micros),
@@ -136,12 +171,43 @@ impl Wired for Distribution {
     }
 }
 
+impl Wired for NamedTimes {
+    type Wire = HashMap<String, wire::Distribution>;
+
+    fn to_wire(&self) -> Self::Wire {
+        self.iter().filter_map(|(name, times)| Some((name.into(), times.to_wire()?))).collect()
+    }
+
+    fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        let mut named = Self::default();
+        for (name, times) in wire {
+            let times = Distribution::from_wire(Some(times))?;
+            named.update(&name, |known| known.merge(&times));
+        }
+        Ok(named)
+    }
+}
+
+impl Wired for TextSample {
+    type Wire = Vec<String>;
+
+    fn to_wire(&self) -> Self::Wire {
+        self.texts().to_vec()
+    }
+
+    fn from_wire(texts: Self::Wire) -> Result<Self, Malformed> {
+        let mut sample = Self::default();
+        texts.iter().for_each(|text| sample.offer(text));
+        Ok(sample)
+    }
+}
+
 fn class_from_wire(class: &str) -> Result<ErrorClass, Malformed> {
     class.parse().map_err(|()| Malformed::new("an unknown class of error"))
 }
 
 impl Wired for ClassCounts {
-    type Wire = std::collections::HashMap<String, u64>;
+    type Wire = HashMap<String, u64>;
 
     fn to_wire(&self) -> Self::Wire {
         self.iter().map(|(class, count)| (class.to_string(), count)).collect()

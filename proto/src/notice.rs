@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcpramp_model::assignment::Capacity;
 use mcpramp_model::limits;
-use mcpramp_model::measure::{Host, Interval};
+use mcpramp_model::measure::{Host, Interval, TransportTally};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::walk::Transcript;
 
@@ -21,7 +21,8 @@ pub enum Notice {
     Ready,
     Interval(Box<Interval>),
     Warmed,
-    Finished,
+    /// With what happened after the last interval.
+    Finished(TransportTally),
     /// The agent will not or cannot go on.
     Refusal(Mistake),
 }
@@ -43,7 +44,7 @@ impl From<Notice> for wire::Notice {
             Notice::Ready => Kind::Ready(wire::Empty {}),
             Notice::Interval(interval) => Kind::Interval(interval.to_wire()),
             Notice::Warmed => Kind::Warmed(wire::Empty {}),
-            Notice::Finished => Kind::Finished(wire::Empty {}),
+            Notice::Finished(transport) => Kind::Finished(transport.to_wire()),
             Notice::Refusal(Mistake { cause, remedy }) => Kind::Refusal(wire::Refusal { cause, remedy }),
         };
         Self { kind: Some(kind) }
@@ -64,7 +65,7 @@ impl TryFrom<wire::Notice> for Notice {
             Kind::Ready(_) => Self::Ready,
             Kind::Interval(interval) => Self::Interval(Box::new(Interval::from_wire(interval)?)),
             Kind::Warmed(_) => Self::Warmed,
-            Kind::Finished(_) => Self::Finished,
+            Kind::Finished(transport) => Self::Finished(Wired::from_wire(transport)?),
             Kind::Refusal(wire::Refusal { cause, remedy }) => Self::Refusal(Mistake { cause, remedy }),
         })
     }

@@ -5,28 +5,21 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcpramp_model::discovery;
 use mcpramp_model::load::Load;
-use mcpramp_model::measure::{AgentTotals, Distribution, Ending, InstanceTally, StepTally, Totals, micros};
+use mcpramp_model::measure::{
+    AgentTotals, Distribution, Ending, InstanceTally, Merge, NamedTimes, StepTally, Totals, TransportTally,
+};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
-use mcpramp_model::secrets::Redactor;
-use mcpramp_model::tool::Tool;
-use mcpramp_model::walk::Leg;
 
 use crate::document::*;
-use crate::stats::rounded;
-use crate::{PlanSummary, Stats, judge};
-
-/// About right for English and JSON in the tokenizers of current models.
-const BYTES_PER_TOKEN: f64 = 4.0;
-
-fn millis(time: Duration) -> f64 {
-    micros(time) as f64 / 1000.0
-}
+use crate::stats::{millis, rounded};
+use crate::{Discovery, PlanSummary, Server, Stats, judge, tokens};
 
 impl Report {
     pub fn new(plan: &Plan, discovery: &discovery::Discovery, totals: &Totals, started_at: SystemTime) -> Self {
         let (redactor, measured, elapsed) = (plan.secrets.redactor(), &totals.measured, elapsed(plan, totals));
-        let server_info = |key| discovery.opening.server_info(key).map(|text| redactor.redact(text).into_owned());
+        let mut transport = discovery.transport.clone();
+        transport.merge(&totals.transport);
         let workflows = workflows(plan, totals, elapsed);
         let scheduled = workflows.iter().map(|workflow| workflow.instances.scheduled).sum();
         let instances = Instances::new(&measured.instances(), scheduled, totals.peak_active, elapsed);
@@ -54,18 +47,13 @@ impl Report {
                 version: env!("CARGO_PKG_VERSION").into(),
             },
             plan: PlanSummary::new(plan, &redactor),
-            server: Server {
-                name: server_info("name"),
-                version: server_info("version"),
-                protocol: plan.verdict.revision.to_string(),
-                transport: plan.verdict.transport.to_string(),
-            },
+            server: Server::new(&discovery.opening, &redactor),
             valid: judgement.validity_problems.is_empty(),
             validity_problems: judgement.validity_problems,
             failures: judgement.failures,
             observations: judgement.observations,
-            token_method: format!("estimate: {BYTES_PER_TOKEN} bytes a token"),
-            discovery: Discovery::new(discovery, &redactor),
+            token_method: plan.token_method.to_string(),
+            discovery: Discovery::new(discovery, plan.token_method, &redactor),
             warmup: Warmup {
                 first_call_ms: totals.first_call.map(millis),
                 scheduled: warmup.offered,
@@ -77,6 +65,9 @@ impl Report {
             errors: errors.collect(),
             steps,
             lag_ms: Stats::millis(&measured.lag),
+            connections: Connections::new(&transport),
+            sessions: Sessions::new(&transport),
+            auth: Auth { tokens_fetched: transport.tokens_fetched, failed_renewals: transport.token_failures },
             agents: totals.agents.iter().map(Agent::new).collect(),
             timeline: timeline(plan, totals),
             histograms: Histograms {
@@ -144,35 +135,46 @@ fn steps(plan: &Plan, totals: &Totals) -> Vec<Step> {
         service_ms: Stats::latency(&tally.service, tally.ok, 0),
         failure_latency_ms: Stats::millis(&tally.failure_latency),
         response_bytes: Stats::new(&tally.response_bytes, 1.0),
-        tokens: Stats::new(&tally.text_bytes, BYTES_PER_TOKEN),
+        text_bytes: Stats::new(&tally.text_bytes, 1.0),
+        tokens: tokens::in_results(plan.token_method, tally),
+        media_bytes: Stats::new(&tally.media_bytes, 1.0),
+        wait_ms: Stats::millis(&tally.wait),
+        transfer_ms: Stats::millis(&tally.transfer),
+        first_progress_ms: Stats::millis(&tally.first_progress),
+        legs: named_times(&tally.legs),
+        server_timing: named_times(&tally.server_timing),
     };
     planned.zip(&totals.measured.steps).map(step).collect()
 }
 
-impl Discovery {
-    fn new(discovery: &discovery::Discovery, redactor: &Redactor) -> Self {
-        let discovery::Discovery { opening, tools, pages } = discovery;
-        let ttl_ms = |leg: &Leg| leg.result["ttlMs"].as_f64().map(|ttl| ttl as u64);
-        let capabilities = opening.leg.result["capabilities"].as_object().into_iter().flat_map(|all| all.keys());
+fn named_times(times: &NamedTimes) -> Vec<NamedTime> {
+    times.iter().map(|(name, times)| NamedTime { name: name.into(), ms: Stats::millis(times) }).collect()
+}
+
+impl Connections {
+    fn new(tally: &TransportTally) -> Self {
         Self {
-            cold_start_ms: millis(opening.cold_start),
-            discover: Opening {
-                method: opening.leg.method.clone(),
-                latency_ms: millis(opening.leg.latency),
-                bytes: opening.leg.bytes,
-                ttl_ms: ttl_ms(&opening.leg),
-                capabilities: capabilities.map(|name| redactor.redact(name).into()).collect(),
-            },
-            tools_list: ToolsList {
-                tools: tools.len() as u64,
-                pages: pages.len() as u64,
-                bytes: pages.iter().map(|page| page.bytes).sum(),
-                tokens: (tools.iter().map(Tool::as_model_sees_it).map(|text| text.len()).sum::<usize>() as f64
-                    / BYTES_PER_TOKEN)
-                    .ceil() as u64,
-                ttl_ms: pages.iter().filter_map(ttl_ms).min(),
-                latency_ms: Stats::millis(&pages.iter().map(|page| micros(page.latency)).collect()),
-            },
+            opened: tally.connect.count(),
+            requests: tally.requests,
+            reused: tally.requests.saturating_sub(tally.cold_requests),
+            resent: tally.resent_requests,
+            resumed_streams: tally.resumed_streams,
+            dns_ms: Stats::millis(&tally.dns),
+            connect_ms: Stats::millis(&tally.connect),
+            tls_ms: Stats::millis(&tally.tls),
+        }
+    }
+}
+
+impl Sessions {
+    fn new(tally: &TransportTally) -> Self {
+        Self {
+            opened: tally.session_setup.count(),
+            closed: tally.sessions_closed,
+            lost: tally.sessions_lost,
+            setup_ms: Stats::millis(&tally.session_setup),
+            server_requests: tally.server_requests,
+            skipped_lines: tally.skipped_lines,
         }
     }
 }

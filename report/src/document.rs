@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{PlanSummary, Stats};
+use crate::{Discovery, PlanSummary, Server, Stats};
 
 pub const FORMAT: u32 = 1;
 
@@ -27,6 +27,9 @@ pub struct Report {
     pub workflows: Vec<Workflow>,
     pub steps: Vec<Step>,
     pub lag_ms: Stats,
+    pub connections: Connections,
+    pub sessions: Sessions,
+    pub auth: Auth,
     pub errors: Vec<ErrorGroup>,
     pub agents: Vec<Agent>,
     pub timeline: Vec<Point>,
@@ -76,46 +79,6 @@ pub enum Status {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Server {
-    pub name: Option<String>,
-    pub version: Option<String>,
-    pub protocol: String,
-    pub transport: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Discovery {
-    /// From the spawn or the connect to the first answer.
-    pub cold_start_ms: f64,
-    pub discover: Opening,
-    pub tools_list: ToolsList,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Opening {
-    /// `server/discover`, or `initialize` for a legacy server.
-    pub method: String,
-    pub latency_ms: f64,
-    pub bytes: u64,
-    pub ttl_ms: Option<u64>,
-    pub capabilities: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ToolsList {
-    pub tools: u64,
-    pub pages: u64,
-    /// Of all the responses.
-    pub bytes: u64,
-    /// Of the names, descriptions and input schemas.
-    pub tokens: u64,
-    /// The shortest of any page.
-    pub ttl_ms: Option<u64>,
-    /// One sample for each page.
-    pub latency_ms: Stats,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Warmup {
     /// Arrival 0, which also counts wherever it falls.
     pub first_call_ms: Option<f64>,
@@ -159,7 +122,59 @@ pub struct Step {
     pub service_ms: Stats,
     pub failure_latency_ms: Stats,
     pub response_bytes: Stats,
+    /// The part of each result that a model is given.
+    pub text_bytes: Stats,
     pub tokens: Stats,
+    /// Images, audio and other binary content, of the results that have any.
+    pub media_bytes: Stats,
+    /// Over HTTP: from the send to the first byte of the response, and from there to its last.
+    pub wait_ms: Stats,
+    pub transfer_ms: Stats,
+    /// From the send, of the successes that reported progress.
+    pub first_progress_ms: Stats,
+    /// The round trips of the calls that took several.
+    pub legs: Vec<NamedTime>,
+    pub server_timing: Vec<NamedTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedTime {
+    pub name: String,
+    pub ms: Stats,
+}
+
+/// Like `sessions` and `auth`, this counts from the first contact on, so with discovery and the warm-up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connections {
+    pub opened: u64,
+    /// Those that got a reply.
+    pub requests: u64,
+    /// Those that did not have to wait for a connection to be made.
+    pub reused: u64,
+    /// Those that an HTTP/2 server turned away unread, and that went out again.
+    pub resent: u64,
+    pub resumed_streams: u64,
+    pub dns_ms: Stats,
+    pub connect_ms: Stats,
+    pub tls_ms: Stats,
+}
+
+/// Legacy sessions, or the processes of a stdio server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sessions {
+    pub opened: u64,
+    pub closed: u64,
+    pub lost: u64,
+    pub setup_ms: Stats,
+    pub server_requests: u64,
+    /// Lines on stdout that were not JSON-RPC.
+    pub skipped_lines: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Auth {
+    pub tokens_fetched: u64,
+    pub failed_renewals: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

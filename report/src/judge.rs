@@ -7,7 +7,7 @@ use mcpramp_model::measure::{AgentTotals, Distribution, Ending, ErrorClass, Merg
 use mcpramp_model::plan::Plan;
 
 use crate::document::{Instances, Level, Observation};
-use crate::text::{count, percent, time};
+use crate::text::{count, counted, percent, time};
 
 const TOLERATED_LAG: Duration = Duration::from_millis(20);
 /// So many arrivals may go wrong on the generator's side, however short the run.
@@ -67,6 +67,25 @@ pub(crate) fn judge(plan: &Plan, totals: &Totals, instances: &Instances) -> Judg
     }
     if instances.succeeded == 0 && (instances.scheduled > instances.interrupted || totals.ending == Ending::Completed) {
         judgement.failures.push("Nothing succeeded.".into());
+    }
+    plan.warnings.iter().for_each(|warning| judgement.warn("preflight", warning.clone()));
+    if let lines @ 1.. = totals.transport.skipped_lines {
+        judgement.warn(
+            "stdout",
+            format!(
+                "The server wrote {} to stdout that were not JSON-RPC. Send its logs to stderr.",
+                counted(lines, "line")
+            ),
+        );
+    }
+    if let failures @ 1.. = totals.transport.token_failures {
+        judgement.warn(
+            "auth",
+            format!(
+                "The issuer refused or missed {} of a token, which may be the cause of any 401.",
+                counted(failures, "renewal")
+            ),
+        );
     }
     judgement
 }

@@ -3,14 +3,22 @@
 //! Read [`Report`] first. `assemble` makes one from a run's totals, and `judge` says what its numbers are worth.
 
 mod assemble;
+mod breakdown;
+mod contact;
 mod document;
+mod inspection;
 mod judge;
 mod plan_summary;
+mod single;
 mod stats;
 mod table;
 mod terminal;
 pub mod text;
+mod tokens;
 
+pub use contact::{Cost, Discovery, Opening, Server, ToolsList};
 pub use document::*;
+pub use inspection::{Inspection, Offer};
 pub use plan_summary::PlanSummary;
+pub use single::{Call, CallError, CallLeg, Pings};
 pub use stats::{Percentile, Stats};

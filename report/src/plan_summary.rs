@@ -2,9 +2,10 @@
 
 use mcpramp_model::load::{Length, Load, Spacing, Warmup};
 use mcpramp_model::plan::{Choice, Plan};
+use mcpramp_model::scenario::Sessions;
 use mcpramp_model::secrets::Redactor;
-use mcpramp_model::step::{Action, Arguments, Step};
-use mcpramp_model::target::Server;
+use mcpramp_model::step::{Input, Step};
+use mcpramp_model::target::{Capabilities, Server};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,10 @@ pub struct PlanSummary {
     pub warmup_s: Option<f64>,
     pub max_in_flight: Option<u64>,
     pub connections: Option<u64>,
-    pub sessions: Option<u64>,
+    pub sessions: Option<Sessions>,
+    pub processes: Option<u64>,
+    /// What the client offered the server.
+    pub capabilities: Capabilities,
     pub workflows: Vec<WorkflowSummary>,
     /// Set if no tool was named.
     pub choice: Option<Choice>,
@@ -46,8 +50,9 @@ pub struct WorkflowSummary {
 pub struct StepSummary {
     pub name: String,
     pub method: String,
-    pub tool: Option<String>,
-    /// As they were written, with their variables.
+    /// The name of the tool or the prompt.
+    pub callee: Option<String>,
+    /// The arguments or the URI as they were written, with their variables.
     pub args: Option<String>,
     /// How many rows the arguments were drawn from.
     pub rows: Option<u64>,
@@ -68,6 +73,8 @@ impl PlanSummary {
             max_in_flight: plan.caps.max_in_flight,
             connections: plan.caps.connections,
             sessions: plan.caps.sessions,
+            processes: plan.caps.processes,
+            capabilities: plan.target.capabilities.clone(),
             workflows: workflows.collect(),
             choice: plan.choice.clone(),
             ..Self::default()
@@ -101,17 +108,12 @@ impl PlanSummary {
 
 impl StepSummary {
     fn new(step: &Step, plan: &Plan, redactor: &Redactor) -> Self {
-        let mut summary = Self { name: step.name.clone(), timeout_s: step.timeout.as_secs_f64(), ..Self::default() };
-        match &step.action {
-            Action::List(list) => summary.method = list.method().into(),
-            Action::Tool { name, arguments, .. } => {
-                (summary.method, summary.tool) = ("tools/call".into(), Some(name.clone()));
-                match arguments {
-                    Arguments::Template(template) => summary.args = Some(redactor.redact(template.source()).into()),
-                    Arguments::Row { table, .. } => summary.rows = Some(plan.tables[*table].count()),
-                }
-            }
-        }
-        summary
+        let (args, rows) = match &step.input {
+            Some(Input::Template(template)) => (Some(redactor.redact(template.source()).into()), None),
+            Some(Input::Row { table, .. }) => (None, Some(plan.tables[*table].count())),
+            None => (None, None),
+        };
+        let (method, callee) = (step.action.method().into(), step.action.name().map(String::from));
+        Self { name: step.name.clone(), method, callee, args, rows, timeout_s: step.timeout.as_secs_f64() }
     }
 }

@@ -1,6 +1,6 @@
 //! The statistics of one distribution, and how far each can be trusted.
 
-use mcpramp_model::measure::Distribution;
+use mcpramp_model::measure::{Distribution, micros};
 use serde::{Deserialize, Serialize};
 
 /// A percentile rests on the samples beyond it. With fewer than this, one or two calls decide it.
@@ -50,6 +50,10 @@ impl Percentile {
 /// To three decimals, which for milliseconds is the precision of the measurement.
 pub(crate) fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
+}
+
+pub(crate) fn millis(time: std::time::Duration) -> f64 {
+    micros(time) as f64 / 1000.0
 }
 
 impl Stats {

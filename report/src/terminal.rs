@@ -1,23 +1,22 @@
 //! The report on one screen, in plain text that can be pasted anywhere.
 
 use std::fmt::{self, Display, Formatter};
-use std::time::Duration;
-
-use mcpramp_model::quantity::show_duration;
 
 use crate::document::*;
 use crate::table::Align::{Left, Right};
 use crate::table::{Table, WIDTH, write_labelled};
-use crate::text::{self, clipped, count, counted, figure, percent, printable, size, time};
-use crate::{Percentile, Stats};
+use crate::text::{
+    self, FEW_SAMPLES, LOWER_BOUND, clipped, count, counted, figure, marked_time, optional_time, percent, printable,
+    size,
+};
+use crate::{Percentile, Stats, breakdown};
 
 const MOST_STEPS: usize = 12;
 const MOST_ERRORS: usize = 6;
 const MOST_AGENTS: usize = 8;
 const NAME_WIDTH: usize = 24;
 const SHOWN: [Percentile; 5] = [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P999, Percentile::Max];
-const FEW_SAMPLES: char = '*';
-const LOWER_BOUND: char = '≥';
+const MOST_BREAKDOWNS: usize = 4;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -27,6 +26,14 @@ impl Display for Report {
         let (steps, agents) = (self.step_table(), self.agent_table());
         write!(f, "\n{steps}")?;
         write_rest(f, self.steps.len(), MOST_STEPS)?;
+        let breakdowns = self
+            .steps
+            .iter()
+            .filter_map(|step| Some(format!("{}: {}", clipped(&step.name, NAME_WIDTH), breakdown::step(step)?)));
+        for (index, line) in breakdowns.take(MOST_BREAKDOWNS).enumerate() {
+            f.write_str(if index == 0 { "\n" } else { "" })?;
+            write_labelled(f, if index == 0 { "Medians" } else { "" }, &line)?;
+        }
         self.write_errors(f)?;
         write!(f, "\n{agents}")?;
         write_rest(f, self.agents.len(), MOST_AGENTS)?;
@@ -43,18 +50,6 @@ impl Display for Report {
 
 fn write_rest(f: &mut Formatter<'_>, all: usize, shown: usize) -> fmt::Result {
     if all > shown { writeln!(f, "and {} more, which --json lists", all - shown) } else { Ok(()) }
-}
-
-fn plain_time(millis: Option<f64>) -> String {
-    millis.map_or_else(|| "-".into(), time)
-}
-
-/// A percentile, marked with what is wrong with it.
-fn marked_time(stats: &Stats, percentile: Percentile) -> String {
-    let Some(millis) = stats.at(percentile) else { return "-".into() };
-    let bound = stats.lower_bounds.contains(&percentile).then_some(LOWER_BOUND);
-    let doubt = (stats.count < percentile.samples_needed()).then_some(FEW_SAMPLES);
-    bound.into_iter().chain(time(millis).chars()).chain(doubt).collect()
 }
 
 impl Report {
@@ -97,18 +92,7 @@ impl Report {
 
     fn write_setting(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { plan, server, discovery, warmup, lag_ms, .. } = self;
-        let identity: String = [&server.name, &server.version]
-            .into_iter()
-            .flatten()
-            .filter(|part| !part.is_empty())
-            .map(|part| clipped(part, 40) + " ")
-            .collect();
-        let identity = if identity.is_empty() { identity } else { format!("{}, ", identity.trim_end()) };
-        write_labelled(
-            f,
-            "Target",
-            &printable(&format!("{} ({identity}MCP {}, {})", plan.target, server.protocol, server.transport)),
-        )?;
+        write_labelled(f, "Target", &format!("{} ({server})", printable(&plan.target)))?;
         let mut load = format!("{}; peak of {} in flight", printable(&plan.load), count(self.instances.peak_active));
         if warmup.scheduled > 0 {
             let failed = warmup.scheduled.saturating_sub(warmup.succeeded);
@@ -121,18 +105,16 @@ impl Report {
             skipped.into_iter().try_for_each(|skipped| write_labelled(f, "Skipped", &skipped))?;
         }
 
-        let Discovery { cold_start_ms, discover, tools_list } = discovery;
-        let from = if server.transport == "stdio" { "spawn" } else { "connect" };
-        let opening = format!("{} took {}", printable(&discover.method), time(discover.latency_ms));
-        write_labelled(f, "Cold start", &format!("{} from {from} to first answer; {opening}", time(*cold_start_ms)))?;
-        write_labelled(f, "First call", &plain_time(warmup.first_call_ms))?;
-        let ToolsList { tools, pages, bytes, tokens, ttl_ms, latency_ms } = tools_list;
-        let ttl = ttl_ms.map(|ttl| format!(", ttl {}", show_duration(Duration::from_millis(ttl)))).unwrap_or_default();
-        let (listed, took) = (counted(*tools, "tool"), plain_time(latency_ms.mean.map(|mean| mean * *pages as f64)));
-        let cost = format!("{}, ~{}{ttl}", size(*bytes as f64), counted(*tokens, "token"));
-        write_labelled(f, "Tool list", &format!("{listed} on {} in {took}; {cost}", counted(*pages, "page")))?;
+        let [cold_start, tool_list] = discovery.lines(server);
+        write_labelled(f, "Cold start", &cold_start)?;
+        write_labelled(f, "First call", &optional_time(warmup.first_call_ms))?;
+        write_labelled(f, "Tool list", &tool_list)?;
+        let sessions = if server.transport == "stdio" { "Processes" } else { "Sessions" };
+        for (label, line) in [("Connections", breakdown::connections(self)), (sessions, breakdown::sessions(self))] {
+            line.into_iter().try_for_each(|line| write_labelled(f, label, &line))?;
+        }
         let lags = [Percentile::P50, Percentile::P99, Percentile::Max]
-            .map(|at| format!("{} {}", at.label(), plain_time(lag_ms.at(at))));
+            .map(|at| format!("{} {}", at.label(), optional_time(lag_ms.at(at))));
         write_labelled(f, "Lag", &format!("{} (how late calls started; part of their latency)", lags.join(", ")))
     }
 
@@ -196,7 +178,7 @@ impl Report {
             let [p50, p99] = [Percentile::P50, Percentile::P99].map(|percentile| marked_time(latency_ms, percentile));
             let host = [count(*workers), cpus.to_string(), clipped(os, NAME_WIDTH)];
             table.push(
-                [clipped(name, 30), status.into(), count(*instances), p50, p99, plain_time(lag_ms.p99)]
+                [clipped(name, 30), status.into(), count(*instances), p50, p99, optional_time(lag_ms.p99)]
                     .into_iter()
                     .chain(host),
             );

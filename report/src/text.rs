@@ -3,6 +3,11 @@
 use mcpramp_model::plan::Choice;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::{Percentile, Stats};
+
+pub(crate) const FEW_SAMPLES: char = '*';
+pub(crate) const LOWER_BOUND: char = '≥';
+
 /// With commas between the thousands.
 pub fn count(number: u64) -> String {
     match number {
@@ -34,6 +39,18 @@ pub fn time(millis: f64) -> String {
     }
 }
 
+pub fn optional_time(millis: Option<f64>) -> String {
+    millis.map_or_else(|| "-".into(), time)
+}
+
+/// A percentile, marked with what is wrong with it.
+pub(crate) fn marked_time(stats: &Stats, percentile: Percentile) -> String {
+    let Some(millis) = stats.at(percentile) else { return "-".into() };
+    let bound = stats.lower_bounds.contains(&percentile).then_some(LOWER_BOUND);
+    let doubt = (stats.count < percentile.samples_needed()).then_some(FEW_SAMPLES);
+    bound.into_iter().chain(time(millis).chars()).chain(doubt).collect()
+}
+
 pub fn size(bytes: f64) -> String {
     match bytes {
         ..999.5 => format!("{bytes:.0}B"),
@@ -58,6 +75,14 @@ pub fn percent(part: u64, whole: u64) -> String {
 pub fn printable(text: &str) -> String {
     let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Printable, but with its line breaks and tabs.
+pub fn printable_lines(text: &str) -> String {
+    text.lines()
+        .map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Printable, and at most `width` columns wide.

@@ -27,7 +27,7 @@ pub(super) fn find(cli: &Command, words: &[OsString]) -> Option<Mistake> {
             _ => false,
         };
         match subcommand.get_arguments().chain(cli.get_arguments()).find(is_named) {
-            Some(_) if name == "--url" || name == "--spawn" => return None,
+            Some(_) if ["--url", "--spawn", "--server"].contains(&name) => return None,
             Some(flag) => {
                 let is_value_attached = has_value || !name.starts_with("--") && name.len() > 2;
                 ours.push(word);

@@ -1,22 +1,27 @@
 //! The command line: a thin file for each subcommand, and one for each group of flags that they share.
 
 mod agent;
+mod call;
 mod call_flags;
 mod demo;
 mod fleet_flags;
 mod forgotten_dashes;
+mod http_flags;
+mod inspect;
 mod load_flags;
 mod logs;
 mod output;
+mod ping;
 mod progress;
 mod run;
 mod signals;
 mod target_flags;
+mod token_flags;
 
 use std::ffi::OsString;
 use std::io::Write;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use mcpramp::engine::Error;
 use mcpramp::model::mistake::Mistake;
 use mcpramp::report::Outcome;
@@ -41,6 +46,9 @@ enum Command {
     Demo(demo::Demo),
     #[command(visible_alias = "bench")]
     Run(Box<run::Run>),
+    Inspect(Box<inspect::Inspect>),
+    Call(Box<call::Call>),
+    Ping(Box<ping::Ping>),
     Agent(agent::Agent),
 }
 
@@ -51,6 +59,7 @@ pub(crate) enum Exit {
     Failed = 2,
     Unreachable = 3,
     Usage = 4,
+    ToolError = 5,
     Input = 6,
     Invalid = 7,
     Cancelled = 130,
@@ -72,8 +81,9 @@ pub(crate) fn main() -> Exit {
     if let Some(mistake) = forgotten_dashes::find(&Cli::command(), &words) {
         return complain(&Error::Usage(mistake));
     }
-    match Cli::try_parse_from(words) {
-        Ok(cli) => cli.execute().unwrap_or_else(|error| complain(&error)),
+    match Cli::command().try_get_matches_from(words).and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)))
+    {
+        Ok((cli, matches)) => cli.execute(&matches).unwrap_or_else(|error| complain(&error)),
         Err(message) => {
             _ = message.print();
             if message.use_stderr() { Exit::Usage } else { Exit::Passed }
@@ -82,14 +92,17 @@ pub(crate) fn main() -> Exit {
 }
 
 impl Cli {
-    fn execute(self) -> Result<Exit, Error> {
+    fn execute(self, matches: &ArgMatches) -> Result<Exit, Error> {
         self.logs.start();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::system("cannot start a runtime", error))?;
         let exit = runtime.block_on(async {
             match self.command {
                 Command::Demo(demo) => demo.execute().await,
-                Command::Run(run) => run.execute().await,
+                Command::Run(run) => run.execute(matches.subcommand().map_or(matches, |(_, ours)| ours)).await,
+                Command::Inspect(inspect) => inspect.execute().await,
+                Command::Call(call) => call.execute().await,
+                Command::Ping(ping) => ping.execute().await,
                 Command::Agent(agent) => agent.execute().await,
             }
         });
@@ -113,6 +126,10 @@ fn complain(error: &Error) -> Exit {
     let Mistake { cause, remedy } = mistake;
     note(&format!("error: {}\n  {}", printable(cause), printable(remedy)));
     exit
+}
+
+fn usage(cause: &str, remedy: &str) -> Error {
+    Error::Usage(Mistake::new(cause, remedy))
 }
 
 /// A line on stderr. Nobody can be told if that is closed.

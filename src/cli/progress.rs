@@ -41,6 +41,7 @@ impl Display {
             note(&format!("No --tool was given, so calling: {chosen}"));
             skipped.into_iter().for_each(|skipped| note(&format!("Skipping: {skipped}")));
         }
+        plan.warnings.iter().for_each(|warning| note(&format!("warning: {}", printable(warning))));
         note(&printable(&format!("Running {} at {}; seed {}", plan.name, plan.load, plan.seed.0)));
         self.bar.set_prefix("starting");
     }

@@ -1,17 +1,18 @@
 //! `mcpramp run`
 
+use clap::ArgMatches;
 use mcpramp::engine::{self, Agents, Error};
 use mcpramp::model::quantity::parse_count;
 use mcpramp::model::random::Seed;
-use mcpramp::model::scenario::{Caps, DEFAULT_TIMEOUT, Scenario};
-use mcpramp::model::template::Scope;
+use mcpramp::model::scenario::{Caps, Scenario, Sessions};
 
 use super::call_flags::CallFlags;
 use super::fleet_flags::FleetFlags;
 use super::load_flags::LoadFlags;
 use super::output::{OutputFlags, Outputs};
 use super::progress::Display;
-use super::target_flags::TargetFlags;
+use super::target_flags::{self, TargetFlags};
+use super::token_flags::TokenFlags;
 use super::{Exit, note, signals};
 
 const EXAMPLES: &str = r#"Examples:
@@ -32,14 +33,19 @@ pub(super) struct Run {
     calls: CallFlags,
     #[command(flatten)]
     load: LoadFlags,
-    #[command(flatten)]
-    target: TargetFlags,
     /// Use at most this many connections for calls, over all agents; waiting for one is latency
     #[arg(long, value_name = "N", value_parser = parse_count)]
     connections: Option<u64>,
-    /// Sessions to share the calls among, over all agents [default: one a user, or 8]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
-    sessions: Option<u64>,
+    /// Sessions to share the calls among, over all agents; or a new one for each [default: one a user, or 8]
+    #[arg(long, value_name = "N|per-instance")]
+    sessions: Option<Sessions>,
+    /// Processes of a stdio server to share the calls among, on each agent [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1024))]
+    processes: Option<u64>,
+    #[command(flatten)]
+    target: TargetFlags,
+    #[command(flatten)]
+    tokens: TokenFlags,
     #[command(flatten)]
     fleet: FleetFlags,
     #[command(flatten)]
@@ -50,29 +56,26 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) async fn execute(self) -> Result<Exit, Error> {
+    pub(super) async fn execute(self, matches: &ArgMatches) -> Result<Exit, Error> {
         let (run_id, seed) = (engine::new_run_id()?, self.seed.map_or_else(engine::new_seed, |seed| Ok(Seed(seed)))?);
-        let environment =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut scope = Scope::new(&run_id, seed, environment.collect());
-        let caps =
-            Caps { max_in_flight: self.load.max_in_flight, connections: self.connections, sessions: self.sessions };
-        let load = self.load.options().resolve().map_err(Error::Usage)?;
-        let target = self.target.target(&mut scope)?;
-        let outputs = self.output.claim(&self.calls.input_paths())?;
-        let (calls, tables) = self.calls.calls(&mut scope)?;
-        let timeout = self.target.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let (mut scope, timeout) = (target_flags::scope(&run_id, seed), self.target.timeout());
+        let outputs =
+            self.output.claim(&self.calls.input_paths().chain(self.target.input_paths()).collect::<Vec<_>>())?;
+        let Self { connections, sessions, processes, .. } = self;
         let scenario = Scenario {
             run_id,
             name: self.name,
             seed,
-            target,
-            secrets: scope.secrets,
-            load,
-            caps,
+            caps: Caps { max_in_flight: self.load.max_in_flight, connections, sessions, processes },
+            load: self.load.options().resolve().map_err(Error::Usage)?,
+            target: self.target.target(&mut scope)?,
             timeout,
-            calls,
-            tables,
+            steps: self.calls.steps(matches, timeout, &mut scope)?,
+            answers: self.calls.input.answers(&mut scope)?,
+            tables: self.calls.tables()?,
+            token_method: self.tokens.method(),
+            validates: !self.calls.input.no_validate,
+            secrets: scope.secrets,
         };
         run_and_report(scenario, &self.fleet.agents(), &outputs).await
     }

@@ -9,10 +9,10 @@ use mcpramp::engine::{self, Error};
 use mcpramp::model::load::LoadOptions;
 use mcpramp::model::mistake::Mistake;
 use mcpramp::model::quantity::Rate;
-use mcpramp::model::scenario::{Calls, Caps, DEFAULT_TIMEOUT, Scenario, ToolCall};
-use mcpramp::model::step::Arguments;
-use mcpramp::model::target::{HttpServer, Server, Target, Tls, parse_url};
-use mcpramp::model::template::{Scope, Template};
+use mcpramp::model::scenario::{DEFAULT_TIMEOUT, Scenario};
+use mcpramp::model::step::{Action, Input, Step};
+use mcpramp::model::target::{HttpServer, Target, Tls, parse_url};
+use mcpramp::model::template::{Scope, Template, Typing};
 
 pub(crate) use agent_process::AgentProcess;
 
@@ -28,24 +28,18 @@ pub(crate) fn scenario(url: &str) -> Result<Scenario, Error> {
     let (run_id, seed) = (engine::new_run_id()?, engine::new_seed()?);
     let build = || -> Result<Scenario, Mistake> {
         let mut scope = Scope::new(&run_id, seed, Default::default());
-        let mut calls = Vec::new();
+        let mut steps = Vec::new();
         for (name, weight, args) in MIX {
-            let arguments = Some(Arguments::Template(Template::json_object(args, &mut scope)?));
-            calls.push(ToolCall { name: name.into(), weight: weight.parse()?, arguments });
+            let input = Input::Template(Template::json_object(args, Typing::OfValues, &mut scope)?);
+            steps.push((weight.parse()?, Step::new(Action::tool(name), Some(input), DEFAULT_TIMEOUT)));
         }
         let [duration, ramp] = [8, 2].map(|seconds| Some(Duration::from_secs(seconds)));
+        let load = LoadOptions { rate: Some(Rate::per_second(400)), duration, ramp, ..Default::default() }.resolve()?;
         let server = HttpServer::new(parse_url(url)?, Vec::new(), Tls::default(), &mut scope.secrets)?;
         Ok(Scenario {
-            run_id,
             name: Some("the demo".into()),
-            seed,
-            target: Target { server: Server::Http(server), revision: None },
-            secrets: scope.secrets,
-            load: LoadOptions { rate: Some(Rate::per_second(400)), duration, ramp, ..Default::default() }.resolve()?,
-            caps: Caps::default(),
-            timeout: DEFAULT_TIMEOUT,
-            calls: Calls::Tools(calls),
-            tables: Vec::new(),
+            steps,
+            ..Scenario::new(run_id, seed, Target::new(server.into()), load)
         })
     };
     build().map_err(Error::Internal)

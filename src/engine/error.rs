@@ -16,7 +16,7 @@ pub enum Error {
     /// A fault of ours, or of this machine.
     #[error(transparent)]
     Internal(Mistake),
-    #[error("cancelled before any load was sent")]
+    #[error("cancelled")]
     Cancelled,
 }
 

@@ -34,7 +34,8 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 pub fn read_rows(path: &Path) -> Result<Rows, Error> {
-    Rows::from_json_lines(&read_text(path)?).map_err(|mistake| Error::Input(mistake.at(path.display())))
+    Rows::from_json_lines(&read_text(path)?, &path.display().to_string())
+        .map_err(|mistake| Error::Input(mistake.at(path.display())))
 }
 
 pub fn read_certificates(path: &Path) -> Result<String, Error> {
@@ -43,6 +44,16 @@ pub fn read_certificates(path: &Path) -> Result<String, Error> {
         return Err(Error::Input(Mistake::new("it holds no certificate", "Give a PEM file.").at(path.display())));
     }
     Ok(pem)
+}
+
+pub fn read_private_key(path: &Path) -> Result<String, Error> {
+    let pem = read_text(path)?;
+    let (cause, remedy) = match (pem.contains("PRIVATE KEY-----"), pem.contains("ENCRYPTED")) {
+        (true, false) => return Ok(pem),
+        (true, true) => ("the key has a passphrase", "Give one without: openssl pkey -in KEY -out PLAIN."),
+        (false, _) => ("it holds no private key", "Give the PEM file that does."),
+    };
+    Err(Error::Input(Mistake::new(cause, remedy).at(path.display())))
 }
 
 /// A path that was found writable before the load, so that no run is spent on a report that has nowhere to go.

@@ -3,9 +3,13 @@
 mod agents;
 mod error;
 pub mod files;
+pub mod host_config;
 mod run;
+mod schemas;
+mod visit;
 
 pub use agents::Agents;
 pub use error::Error;
 pub use mcpramp_controller::{Phase, Progress};
 pub use run::{Event, new_run_id, new_seed, run};
+pub use visit::Visit;

@@ -4,15 +4,14 @@ use std::time::SystemTime;
 
 use futures_util::{Stream, StreamExt};
 use mcpramp_controller::{Address, Fleet, Progress};
-use mcpramp_model::discovery::Discovery;
-use mcpramp_model::mistake::Mistake;
+use mcpramp_model::discovery::{Discovery, lists_needed};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::random::Seed;
 use mcpramp_model::scenario::Scenario;
 use mcpramp_report::Report;
 use tracing::Instrument;
 
-use super::{Agents, Error};
+use super::{Agents, Error, schemas, visit};
 
 /// News of a run under way.
 pub enum Event<'a> {
@@ -60,16 +59,16 @@ pub async fn run(
 
 async fn prepare(scenario: Scenario, addresses: Vec<Address>) -> Result<(Fleet, Discovery, Plan), Error> {
     let mut fleet = Fleet::greet(addresses, &scenario.run_id).await.map_err(Error::Unreachable)?;
-    let transcript = fleet.walk(Discovery::walk(&scenario)).await.map_err(Error::Unreachable)?;
-    let discovery = Discovery::from_transcript(transcript).map_err(|failure| {
-        Error::Unreachable(Mistake::new(
-            format!("the server does not list its tools: {failure}"),
-            "Check that it offers tools, and its log.",
-        ))
-    })?;
-    let verdict = &discovery.opening.verdict;
-    tracing::info!(revision = %verdict.revision, transport = %verdict.transport, tools = discovery.tools.len(), "discovered");
-    let plan = Plan::new(scenario, &discovery).map_err(Error::Usage)?;
+    let (lists, validates) = (lists_needed(scenario.steps.iter().map(|(_, step)| step)), scenario.validates);
+    let discovery = visit::discover(&mut fleet, &scenario.target, &scenario.secrets, scenario.timeout, &lists).await?;
+    let mut plan = Plan::new(scenario, &discovery).map_err(Error::Usage)?;
+    // What a schema itself supplied is not the user's to mend.
+    if validates && plan.choice.is_none() {
+        let redactor = plan.secrets.redactor();
+        let warnings =
+            plan.steps().filter_map(|step| schemas::preflight(step, &plan.tables, &discovery, &redactor).transpose());
+        plan.warnings = warnings.collect::<Result<_, _>>()?;
+    }
     fleet.prepare(&plan).await.map_err(Error::Unreachable)?;
     Ok((fleet, discovery, plan))
 }

@@ -1,5 +1,7 @@
 //! The status and headers of a reply.
 
+const ALWAYS_KEPT: [&str; 3] = ["content-encoding", "server-timing", "set-cookie"];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Head {
     pub(crate) status: u16,
@@ -18,7 +20,7 @@ pub(crate) enum Media {
 
 impl Head {
     /// Copying headers would cost more than the rest of a small reply, so a success keeps them only on request.
-    pub(super) fn new(status: u16, keeps_all: bool) -> Self {
+    pub(crate) fn new(status: u16, keeps_all: bool) -> Self {
         Self { status, keeps_all: keeps_all || status >= 300, ..Self::default() }
     }
 
@@ -31,7 +33,7 @@ impl Head {
                 self.media = Media::EventStream;
             }
         }
-        if self.keeps_all {
+        if self.keeps_all || ALWAYS_KEPT.iter().any(|kept| name.eq_ignore_ascii_case(kept)) {
             self.kept.push((name.to_ascii_lowercase(), String::from_utf8_lossy(value).into_owned()));
         }
     }
@@ -41,7 +43,11 @@ impl Head {
     }
 
     /// `name` is in lower case.
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.kept.iter().find(|(kept, _)| kept == name).map(|(_, value)| value.as_str())
+    pub(crate) fn headers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.kept.iter().filter(move |(kept, _)| kept == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn header<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.headers(name).next()
     }
 }

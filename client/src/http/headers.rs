@@ -1,6 +1,9 @@
 //! Request headers, compiled once.
 
+use http::header::{ACCEPT, USER_AGENT};
 use http::{HeaderName, HeaderValue};
+
+use crate::fault::Fault;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Headers {
@@ -10,6 +13,29 @@ pub(crate) struct Headers {
 }
 
 impl Headers {
+    pub(crate) const NONE: &Self = &Self { fields: Vec::new(), lines: Vec::new() };
+
+    /// What every request of ours starts from.
+    pub(crate) fn common(accept: &'static str) -> Self {
+        let user_agent = HeaderValue::from_static(concat!("mcpramp/", env!("CARGO_PKG_VERSION")));
+        Self::from_iter([(ACCEPT, HeaderValue::from_static(accept)), (USER_AGENT, user_agent)])
+    }
+
+    pub(crate) fn overridden_by<'a>(self, given: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Self, Fault> {
+        let given: Option<Self> = given.map(|(name, value)| name.parse().ok().zip(value.parse().ok())).collect();
+        let mut given = given.ok_or_else(|| Fault::protocol("a header has a character that HTTP cannot carry"))?;
+        for (name, value) in self.fields {
+            if !given.has(&name) {
+                given.push(name, value);
+            }
+        }
+        Ok(given)
+    }
+
+    pub(super) fn fields(&self) -> &[(HeaderName, HeaderValue)] {
+        &self.fields
+    }
+
     pub(crate) fn push(&mut self, name: HeaderName, value: HeaderValue) {
         self.lines.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
         self.fields.push((name, value));

@@ -6,27 +6,29 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Waker, ready};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::framing::{self, Decoder, Reuse};
-use super::{Head, Lane, Request};
+use super::{Head, IDLE_LIMIT, Lane, Request};
 use crate::call_log::CallLog;
 use crate::fault::Fault;
 use crate::net::{Dialer, Stream};
 
-/// Uvicorn and Node close an idle connection after 5 s, and a request that crosses the close is lost.
-const IDLE_LIMIT: Duration = Duration::from_secs(4);
 const READ_SIZE: usize = 128 << 10;
 /// Few enough not to overflow a small listen queue.
 const CONNECTS_AT_ONCE: usize = 32;
 
 /// Connections have no buffers of their own. They share the pool's, which stay in the cache.
 pub(super) struct Pool {
-    dialer: Dialer,
+    pub(super) dialer: Dialer,
+    /// One for each connection that calls may use at a time.
+    turns: Option<Arc<Semaphore>>,
     authority: String,
     most_idle: usize,
     /// Used from the back, so that spare connections grow old at the front.
@@ -41,12 +43,14 @@ pub(super) struct Connection {
     stream: Stream,
     decoder: Decoder,
     retire_at: Instant,
+    turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Pool {
     pub(super) fn new(dialer: Dialer, authority: &str, cap: Option<usize>) -> Self {
         Self {
             dialer,
+            turns: cap.map(|cap| Arc::new(Semaphore::new(cap))),
             authority: authority.into(),
             most_idle: cap.unwrap_or(usize::MAX),
             idle: RefCell::default(),
@@ -55,18 +59,27 @@ impl Pool {
         }
     }
 
-    pub(super) async fn fill(self: &Rc<Self>, count: usize) -> Result<(), Fault> {
-        let missing = count.min(self.most_idle).saturating_sub(self.idle.borrow().len());
-        let mut dials = futures_util::stream::iter(0..missing).map(|_| self.dial()).buffer_unordered(CONNECTS_AT_ONCE);
-        while let Some(connection) = dials.try_next().await? {
-            self.put_idle(connection);
+    pub(super) async fn fill(self: &Rc<Self>, calls: usize) -> Result<(), Fault> {
+        let missing = calls.max(self.dialer.addresses()).min(self.most_idle).saturating_sub(self.idle.borrow().len());
+        let mut dials =
+            futures_util::stream::iter(0..missing).map(|_| self.dialer.dial()).buffer_unordered(CONNECTS_AT_ONCE);
+        while let Some(stream) = dials.try_next().await? {
+            self.adopt(stream);
         }
         Ok(())
     }
 
-    async fn dial(self: &Rc<Self>) -> Result<Box<Connection>, Fault> {
-        let (pool, stream) = (Rc::downgrade(self), self.dialer.dial().await?);
-        Ok(Box::new(Connection { pool, stream, decoder: Decoder::default(), retire_at: Instant::now() + IDLE_LIMIT }))
+    pub(super) fn adopt(self: &Rc<Self>, stream: Stream) {
+        self.put_idle(self.connection(stream));
+    }
+
+    pub(super) fn close_idle(&self) {
+        self.idle.take();
+    }
+
+    fn connection(self: &Rc<Self>, stream: Stream) -> Box<Connection> {
+        let (pool, retire_at) = (Rc::downgrade(self), Instant::now() + IDLE_LIMIT);
+        Box::new(Connection { pool, stream, decoder: Decoder::default(), retire_at, turn: None })
     }
 
     fn put_idle(&self, connection: Box<Connection>) {
@@ -79,7 +92,8 @@ impl Pool {
     fn take_idle(&self, now: Instant) -> Option<Box<Connection>> {
         let mut idle = self.idle.borrow_mut();
         idle.pop_front_if(|oldest| oldest.retire_at <= now);
-        while let Some(mut connection) = idle.pop_back() {
+        // With several addresses, using the connections in turn is what spreads the calls over them.
+        while let Some(mut connection) = if self.dialer.addresses() > 1 { idle.pop_front() } else { idle.pop_back() } {
             if connection.retire_at > now && connection.is_quiet() {
                 return Some(connection);
             }
@@ -94,12 +108,22 @@ impl Pool {
         body: &mut Vec<u8>,
         log: &mut CallLog,
     ) -> Result<(Head, Box<Connection>), Fault> {
+        let mut turn = None;
+        if let (Some(turns), Lane::Load) = (&self.turns, request.lane) {
+            log.is_queued = true;
+            turn = turns.clone().acquire_owned().await.ok();
+            log.is_queued = false;
+        }
         let now = Instant::now();
         let (mut connection, now) = match self.take_idle(now) {
             Some(connection) => (connection, now),
-            // Boxed, so that every call does not carry the state of a TLS handshake.
-            None => (Box::pin(self.dial()).await?, Instant::now()),
+            None => {
+                self.dialer.log.note(|tally| tally.cold_requests += 1);
+                // Boxed, so that every call does not carry the state of a TLS handshake.
+                (self.connection(Box::pin(self.dialer.dial()).await?), Instant::now())
+            }
         };
+        connection.turn = turn;
         log.note_send(now);
         let mut output = self.output.take();
         output.clear();
@@ -155,6 +179,7 @@ impl Connection {
 
     /// Keeps the connection for another request, if its last reply allows that.
     pub(super) fn release(mut self: Box<Self>, now: Instant) {
+        self.turn = None;
         if let (Reuse::Allowed(announced), Some(pool)) = (self.decoder.reuse, self.pool.upgrade()) {
             self.retire_at =
                 now + announced.map_or(IDLE_LIMIT, |announced| announced.min(Duration::from_secs(3600)) * 4 / 5);

@@ -1,29 +1,35 @@
-//! HTTP to one origin. A request is sent once: there are no retries, and no redirects are followed.
+//! HTTP to one origin. A request that may have been begun is never sent again, and no redirect is followed.
 
+mod cookies;
+mod fields;
 mod framing;
 mod head;
 mod headers;
 mod http1;
+mod http2;
+mod inflate;
+mod response;
 
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::Method;
-use mcpramp_model::limits;
-use mcpramp_model::target::Tls;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use mcpramp_model::target::{HttpVersion, Tls};
 use url::{Position, Url};
 
+pub(crate) use cookies::CookieJar;
+pub(crate) use fields::challenge_parameter;
 pub(crate) use head::{Head, Media};
 pub(crate) use headers::Headers;
+pub(crate) use response::Response;
 
-use crate::call_log::CallLog;
+use crate::call_log::{CallLog, TransportLog};
 use crate::fault::Fault;
-use crate::net::Dialer;
+use crate::net::{self, Dialer};
+use response::Rest;
 
-/// How long the rest of a reply is waited for once nobody needs it, in the hope of using its connection again.
-const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+/// Uvicorn and Node close an idle connection after 5 s, and a request that crosses the close is lost.
+const IDLE_LIMIT: Duration = Duration::from_secs(4);
 
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
@@ -41,85 +47,85 @@ pub(crate) enum Lane {
     Upkeep,
 }
 
-#[derive(Clone)]
-pub(crate) struct HttpClient {
-    pool: Rc<http1::Pool>,
-    turns: Option<Arc<Semaphore>>,
+#[derive(Default)]
+pub(crate) struct HttpOptions<'a> {
+    /// In place of the URL's.
+    pub(crate) host: Option<&'a str>,
+    /// Left open, TLS negotiates it, and clear text is HTTP/1.1.
+    pub(crate) version: Option<HttpVersion>,
+    pub(crate) connections: Option<u64>,
+    pub(crate) log: TransportLog,
 }
 
-/// A reply whose head has come, and some or all of its body.
-pub(crate) struct Response {
-    pub(crate) head: Head,
-    /// Grows with each [`Response::read_more`]. A reader of a stream clears it in between.
-    pub(crate) body: Vec<u8>,
-    /// When the latest bytes came.
-    pub(crate) received_at: Instant,
-    /// `None` once the body is complete.
-    rest: Option<Box<http1::Connection>>,
-    turn: Option<OwnedSemaphorePermit>,
+#[derive(Clone)]
+pub(crate) struct HttpClient(Pool);
+
+#[derive(Clone)]
+enum Pool {
+    One(Rc<http1::Pool>),
+    Two(Rc<http2::Pool>),
+}
+
+/// The part of a URL that goes into a request.
+pub(crate) fn path_of(url: &Url) -> &str {
+    &url[Position::BeforePath..Position::AfterQuery]
 }
 
 impl HttpClient {
-    pub(crate) async fn new(url: &Url, host: Option<&str>, tls: &Tls, connections: Option<u64>) -> Result<Self, Fault> {
-        let authority = host.unwrap_or(&url[Position::BeforeHost..Position::AfterPort]);
-        let cap = connections.map(|cap| (cap as usize).min(Semaphore::MAX_PERMITS));
-        let pool = http1::Pool::new(Dialer::new(url, tls).await?, authority, cap);
-        Ok(Self { pool: Rc::new(pool), turns: cap.map(|cap| Arc::new(Semaphore::new(cap))) })
+    pub(crate) async fn new(url: &Url, tls: &Tls, options: HttpOptions<'_>) -> Result<Self, Fault> {
+        let authority = options.host.unwrap_or(&url[Position::BeforeHost..Position::AfterPort]);
+        let cap = options.connections.map(|cap| cap.min(u32::MAX.into()) as usize);
+        let dialer = Dialer::new(url, tls, options.version, options.log).await?;
+        let first = if options.version.is_none() && dialer.is_secure() { Some(dialer.dial().await?) } else { None };
+        if options.version.or(first.as_ref().map(net::negotiated)) == Some(HttpVersion::Two) {
+            let pool = http2::Pool::new(dialer, authority, cap)?;
+            if let Some(stream) = first {
+                pool.adopt(stream).await?;
+            }
+            return Ok(Self(Pool::Two(Rc::new(pool))));
+        }
+        let pool = Rc::new(http1::Pool::new(dialer, authority, cap));
+        first.into_iter().for_each(|stream| pool.adopt(stream));
+        Ok(Self(Pool::One(pool)))
     }
 
-    /// Opens connections until `count` are ready for use.
-    pub(crate) async fn connect(&self, count: usize) -> Result<(), Fault> {
-        self.pool.fill(count).await
+    pub(crate) fn version(&self) -> HttpVersion {
+        match self.0 {
+            Pool::One(_) => HttpVersion::One,
+            Pool::Two(_) => HttpVersion::Two,
+        }
+    }
+
+    /// Opens enough connections for this many calls at once.
+    pub(crate) async fn connect(&self, calls: usize) -> Result<(), Fault> {
+        match &self.0 {
+            Pool::One(pool) => pool.fill(calls).await,
+            Pool::Two(pool) => pool.fill(calls).await,
+        }
+    }
+
+    pub(crate) fn close_idle(&self) {
+        match &self.0 {
+            Pool::One(pool) => pool.close_idle(),
+            Pool::Two(pool) => pool.close_idle(),
+        }
     }
 
     pub(crate) async fn send(&self, request: &Request<'_>, log: &mut CallLog) -> Result<Response, Fault> {
-        let mut turn = None;
-        if let (Some(turns), Lane::Load) = (&self.turns, request.lane) {
-            log.is_queued = true;
-            turn = turns.clone().acquire_owned().await.ok();
-            log.is_queued = false;
-        }
         let mut body = Vec::new();
-        let (head, connection) = self.pool.send(request, &mut body, log).await?;
-        let mut response = Response { head, body, received_at: Instant::now(), rest: Some(connection), turn };
-        response.release_if_complete();
-        Ok(response)
-    }
-}
-
-impl Response {
-    fn release_if_complete(&mut self) {
-        if let Some(connection) = self.rest.take_if(|connection| connection.is_complete()) {
-            connection.release(self.received_at);
-            self.turn = None;
-        }
-    }
-
-    /// Returns whether there was more to read.
-    pub(crate) async fn read_more(&mut self) -> Result<bool, Fault> {
-        let Some(connection) = &mut self.rest else { return Ok(false) };
-        connection.read(&mut self.body).await?;
-        self.received_at = Instant::now();
-        self.release_if_complete();
-        if self.body.len() > limits::REPLY_BYTES {
-            return Err(Fault::too_large());
-        }
-        Ok(true)
-    }
-
-    pub(crate) async fn read_to_end(&mut self) -> Result<(), Fault> {
-        while self.read_more().await? {}
-        Ok(())
-    }
-
-    /// Lets the caller go on while the rest of the body is read and thrown away.
-    pub(crate) fn discard(mut self) {
-        if self.rest.is_some() {
-            tokio::task::spawn_local(tokio::time::timeout(DRAIN_LIMIT, async move {
-                while let Ok(true) = self.read_more().await {
-                    self.body.clear();
-                }
-            }));
-        }
+        let (head, rest, dialer) = match &self.0 {
+            Pool::One(pool) => {
+                let (head, connection) = pool.send(request, &mut body, log).await?;
+                (head, Rest::One(connection), &pool.dialer)
+            }
+            Pool::Two(pool) => {
+                // Boxed, so that an HTTP/1.1 call does not carry this state.
+                let (head, stream) = Box::pin(pool.send(request, log)).await?;
+                (head, Rest::Two(Box::new(stream)), &pool.dialer)
+            }
+        };
+        dialer.log.note(|tally| tally.requests += 1);
+        head.headers("server-timing").for_each(|header| log.server_timing.extend(fields::server_timing(header)));
+        Response::new(head, body, rest)
     }
 }

@@ -3,65 +3,94 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use mcpramp_model::target::{Command, Revision, Server, Target, Transport, Verdict};
-use mcpramp_model::walk::Opening;
+use mcpramp_model::answers::Answers;
+use mcpramp_model::step::Action;
+use mcpramp_model::target::{Command, Revision, Server, Target, Verdict};
+use mcpramp_model::walk::{Leg, Opening};
 
+use super::dialect::Dialect;
+use super::endpoint::Endpoint;
 use super::link::{Link, Wire};
-use super::opening;
+use super::old_sse::OldSse;
+use super::operation::Operation;
+use super::sender::Sender;
 use super::session::Session;
 use super::stdio::Stdio;
-use super::streamable::{Endpoint, Streamable};
+use super::streamable::Streamable;
+use super::{discovery, opening};
+use crate::call_log::TransportLog;
 use crate::fault::Fault;
+use crate::oauth::TokenKeeper;
 
 #[derive(Clone)]
 pub struct Client {
-    route: Route,
-    revision: Revision,
+    pub(super) route: Route,
+    pub(super) dialect: Dialect,
+    pub(super) options: Rc<Options>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The most connections that calls may use at a time.
+    pub connections: Option<u64>,
+    /// For a server's requests that come outside any one call.
+    pub answers: Answers,
+    pub log: TransportLog,
 }
 
 #[derive(Clone)]
-enum Route {
-    Http(Rc<Endpoint>),
+pub(super) enum Route {
+    Streamable(Rc<Endpoint>),
+    OldSse(Rc<Endpoint>),
     Stdio(Rc<Command>),
 }
 
 impl Client {
     /// Finds out how to speak to a server, and opens a session with it.
-    pub async fn discover(target: &Target) -> Result<(Session, Opening), Fault> {
-        let started = Instant::now();
-        let mut client = Self::with_revision(target, target.revision.unwrap_or(Revision::NEWEST), None).await?;
-        let opened = opening::open(&client, target.revision).await?;
-        client.revision = opened.revision;
-        let verdict = Verdict { revision: opened.revision, transport: client.transport() };
-        let opening = Opening { verdict, cold_start: opened.first_answer_at - started, leg: opened.leg };
-        Ok((Session::new(client, opened.link), opening))
+    pub async fn discover(target: &Target, options: Options) -> Result<(Session, Opening), Fault> {
+        discovery::discover(target, Rc::new(options)).await
     }
 
-    /// A client that goes by an earlier discovery. Its calls use at most `connections` connections at a time.
-    pub async fn new(target: &Target, verdict: &Verdict, connections: Option<u64>) -> Result<Self, Fault> {
-        Self::with_revision(target, verdict.revision, connections).await
-    }
-
-    async fn with_revision(target: &Target, revision: Revision, connections: Option<u64>) -> Result<Self, Fault> {
-        let route = match &target.server {
-            Server::Http(server) => Route::Http(Rc::new(Endpoint::new(server, connections).await?)),
-            Server::Stdio(command) => Route::Stdio(Rc::new(command.clone())),
+    /// A client that goes by an earlier discovery.
+    pub async fn new(target: &Target, verdict: &Verdict, options: Options) -> Result<Self, Fault> {
+        let route = match (&target.server, &verdict.http) {
+            (Server::Http(server), Some(found)) => {
+                let mut endpoint =
+                    Endpoint::new(server, Some(found.version), options.connections, options.log.clone()).await?;
+                endpoint.url = found.url.clone();
+                if let Some((oauth, grant)) = server.oauth.as_ref().zip(found.grant.as_ref()) {
+                    endpoint.token =
+                        Some(Rc::new(TokenKeeper::start(server, oauth, grant, options.log.clone()).await?));
+                }
+                if found.is_old_sse { Route::OldSse(Rc::new(endpoint)) } else { Route::Streamable(Rc::new(endpoint)) }
+            }
+            (Server::Stdio(command), None) => Route::Stdio(Rc::new(command.clone())),
+            _ => return Err(Fault::protocol("the discovery was of another server")),
         };
-        Ok(Self { route, revision })
+        Ok(Self { route, dialect: Dialect::new(target, verdict.revision), options: Rc::new(options) })
     }
 
-    pub(super) fn transport(&self) -> Transport {
-        match self.route {
-            Route::Http(_) => Transport::Http1,
-            Route::Stdio(_) => Transport::Stdio,
+    /// Compiles a request. `answers` are for whatever the server asks in the course of it.
+    pub fn operation(&self, action: &Action, answers: &Answers) -> Operation {
+        Operation::new(action, &self.dialect, answers)
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        match &self.route {
+            Route::Streamable(endpoint) | Route::OldSse(endpoint) => Some(endpoint),
+            Route::Stdio(_) => None,
         }
     }
 
-    /// Opens connections ahead of need, so that the first calls do not pay for them.
-    pub async fn connect(&self, count: usize) -> Result<(), Fault> {
-        match &self.route {
-            Route::Http(endpoint) => endpoint.http.connect(count).await,
-            Route::Stdio(_) => Ok(()),
+    pub(super) fn is_stdio(&self) -> bool {
+        self.endpoint().is_none()
+    }
+
+    /// Opens enough connections for this many calls at once, so that the first calls do not pay for them.
+    pub async fn connect(&self, calls: usize) -> Result<(), Fault> {
+        match self.endpoint() {
+            Some(endpoint) => endpoint.http.connect(calls).await,
+            None => Ok(()),
         }
     }
 
@@ -70,23 +99,52 @@ impl Client {
         Ok(Session::new(self.clone(), self.open_link().await?))
     }
 
+    /// Goes through the opening exchange on a new connection or process, and times it.
+    pub async fn open_from_cold(&self, verdict: &Verdict) -> Result<(Session, Opening), Fault> {
+        self.endpoint().into_iter().for_each(|endpoint| endpoint.http.close_idle());
+        let started = Instant::now();
+        let link = self.new_link(self.dialect.revision).await?;
+        let (leg, answered_at) = self.shake_hands(&link, started).await?;
+        Ok((
+            Session::new(self.clone(), link),
+            Opening { verdict: verdict.clone(), cold_start: answered_at - started, leg },
+        ))
+    }
+
     /// A link that is ready for calls.
     pub(super) async fn open_link(&self) -> Result<Link, Fault> {
-        let link = self.new_link(self.revision)?;
-        if !self.revision.is_modern() {
-            opening::initialize(&link, self.revision, Some(self.revision)).await?;
-        } else if self.transport() == Transport::Stdio {
-            // Only an answer shows that the process is up, and no call should have to wait for that.
-            opening::discover(&link).await?;
+        let started = Instant::now();
+        let link = self.new_link(self.dialect.revision).await?;
+        // Modern HTTP needs no handshake. But only an answer shows that a process is up.
+        if !self.dialect.revision.is_modern() || self.is_stdio() {
+            self.shake_hands(&link, started).await?;
         }
         Ok(link)
     }
 
+    async fn shake_hands(&self, link: &Link, started: Instant) -> Result<(Leg, Instant), Fault> {
+        let revision = self.dialect.revision;
+        let greeting = match revision.is_modern() {
+            true => opening::discover(link, &self.dialect).await?,
+            false => opening::initialize(link, &self.dialect, Some(revision)).await?,
+        };
+        self.note_opened(revision, started);
+        Ok((greeting.leg, greeting.answered_at))
+    }
+
+    pub(super) fn note_opened(&self, revision: Revision, started: Instant) {
+        if !revision.is_modern() || self.is_stdio() {
+            self.options.log.note(|tally| tally.session_setup.record_time(started.elapsed()));
+        }
+    }
+
     /// A link on which nothing has been said yet.
-    pub(super) fn new_link(&self, revision: Revision) -> Result<Link, Fault> {
+    pub(super) async fn new_link(&self, revision: Revision) -> Result<Link, Fault> {
+        let sender = |endpoint: &Rc<Endpoint>| Sender::new(endpoint.clone(), self.options.clone());
         Ok(Link::new(match &self.route {
-            Route::Http(endpoint) => Wire::Streamable(Streamable::new(endpoint.clone(), revision)),
-            Route::Stdio(command) => Wire::Stdio(Stdio::spawn(command)?),
+            Route::Streamable(endpoint) => Wire::Streamable(Streamable::new(sender(endpoint), revision)),
+            Route::OldSse(endpoint) => Wire::OldSse(OldSse::open(sender(endpoint)).await?),
+            Route::Stdio(command) => Wire::Stdio(Stdio::spawn(command, self.options.clone())?),
         }))
     }
 }

@@ -2,17 +2,19 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
+use super::client::Options;
 use super::message::{self, Answer, Kind, Message};
 use super::operation::Outgoing;
 use crate::fault::Fault;
 
-#[derive(Default)]
 pub(super) struct Mailbox {
+    options: Rc<Options>,
     slots: RefCell<FxHashMap<u64, Slot>>,
     highest_id: Cell<u64>,
     /// Why no more answers will come.
@@ -22,12 +24,14 @@ pub(super) struct Mailbox {
 struct Slot {
     keeps_result: bool,
     waker: Option<Waker>,
+    first_progress_at: Option<Instant>,
     outcome: Option<Result<Answer, Fault>>,
 }
 
 impl Slot {
     fn fill(&mut self, outcome: Result<Answer, Fault>) {
-        self.outcome.get_or_insert(outcome);
+        self.outcome
+            .get_or_insert(outcome.map(|answer| Answer { first_progress_at: self.first_progress_at, ..answer }));
         self.waker.take().into_iter().for_each(Waker::wake);
     }
 }
@@ -39,14 +43,19 @@ pub(super) struct Awaited<'a> {
 }
 
 impl Mailbox {
+    pub(super) fn new(options: Rc<Options>) -> Self {
+        Self { options, slots: RefCell::default(), highest_id: Cell::new(0), end: OnceCell::new() }
+    }
+
     pub(super) fn expect(&self, request: &Outgoing<'_>) -> Result<Awaited<'_>, Fault> {
         if let Some(fault) = self.end.get() {
             return Err(fault.clone());
         }
         self.highest_id.update(|highest| highest.max(request.id));
-        self.slots
-            .borrow_mut()
-            .insert(request.id, Slot { keeps_result: request.keeps_result, waker: None, outcome: None });
+        self.slots.borrow_mut().insert(
+            request.id,
+            Slot { keeps_result: request.keeps_result, waker: None, first_progress_at: None, outcome: None },
+        );
         Ok(Awaited { mailbox: self, id: request.id })
     }
 
@@ -58,7 +67,13 @@ impl Mailbox {
             is_json_rpc = message.is_json_rpc();
             match message.kind() {
                 Kind::Response if is_json_rpc => self.deliver_response(message, received_at),
-                Kind::Request if is_json_rpc => respond(message.response()),
+                Kind::Request if is_json_rpc => respond(message.response(&self.options.answers, &self.options.log)),
+                Kind::Notification => {
+                    let mut slots = self.slots.borrow_mut();
+                    if let Some(slot) = message.progress_token().and_then(|id| slots.get_mut(&id)) {
+                        slot.first_progress_at.get_or_insert(received_at);
+                    }
+                }
                 _ => {}
             }
         });
@@ -121,9 +136,10 @@ mod tests {
 
     use super::*;
     use crate::Operation;
+    use crate::mcp::dialect::Dialect;
 
     fn expect(mailbox: &Mailbox, id: u64) -> Awaited<'_> {
-        let operation = Operation::call_tool("t", &[], Revision::NEWEST);
+        let operation = Operation::discover(&Dialect::sample(Revision::NEWEST));
         mailbox
             .expect(&Outgoing { id, operation: &operation, input: b"{}", additions: "", keeps_result: false })
             .unwrap()
@@ -141,7 +157,7 @@ mod tests {
 
     #[test]
     fn answers_find_their_calls_in_any_order() {
-        let mailbox = Mailbox::default();
+        let mailbox = Mailbox::new(Rc::default());
         let (mut first, mut second) = (expect(&mailbox, 1), expect(&mailbox, 2));
         assert_eq!(deliver(&mailbox, r#""id":1,"method":"ping""#), [r#"{"jsonrpc":"2.0","id":1,"result":{}}"#]);
         assert!(!mailbox.deliver(br#"{"id":1,"level":"info"}"#, Instant::now(), drop));
@@ -151,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_late_answer_is_not_taken_for_another_calls() {
-        let mailbox = Mailbox::default();
+        let mailbox = Mailbox::new(Rc::default());
         drop(expect(&mailbox, 1));
         let mut second = expect(&mailbox, 2);
         deliver(&mailbox, r#""id":1,"result":{"content":[]}"#);
@@ -161,7 +177,7 @@ mod tests {
     #[test]
     fn a_wrong_id_or_a_broken_result_is_a_protocol_fault() {
         for members in [r#""id":9,"result":{}"#, r#""id":"1","result":{}"#, r#""id":1,"result":{"content":7}"#] {
-            let mailbox = Mailbox::default();
+            let mailbox = Mailbox::new(Rc::default());
             let mut only = expect(&mailbox, 1);
             deliver(&mailbox, members);
             assert_eq!(outcome(&mut only), Some(Err(ErrorClass::Protocol)), "{members}");

@@ -2,12 +2,15 @@
 
 use std::time::Instant;
 
+use mcpramp_model::answers::Answers;
+use mcpramp_model::content;
 use mcpramp_model::measure::ErrorClass;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::outline::Outline;
+use super::outline::{Content, Outline, ResultType};
+use crate::call_log::{Keep, TransportLog};
 use crate::fault::Fault;
 
 /// A result that is not an error.
@@ -16,10 +19,18 @@ pub(super) struct Answer {
     pub(super) received_at: Instant,
     /// Of the whole message.
     pub(super) bytes: u64,
-    pub(super) text_bytes: Option<u64>,
+    pub(super) result_type: ResultType,
+    pub(super) content: Option<Content>,
     pub(super) next_cursor: Option<String>,
-    /// Only if it was asked for.
+    pub(super) first_progress_at: Option<Instant>,
+    /// Only if it was asked for, or is needed for the next round.
     pub(super) result: Option<Box<Value>>,
+}
+
+impl Answer {
+    pub(super) fn is_last(&self) -> bool {
+        self.result_type == ResultType::Complete && self.next_cursor.is_none()
+    }
 }
 
 #[derive(Deserialize)]
@@ -32,6 +43,8 @@ pub(super) struct Message<'a> {
     #[serde(borrow)]
     id: Option<&'a RawValue>,
     method: Option<String>,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
     #[serde(borrow)]
     result: Option<Outline<'a>>,
     error: Option<Box<RpcError>>,
@@ -76,6 +89,16 @@ pub(super) fn id_of_unreadable(bytes: &[u8]) -> Option<u64> {
     envelope.method.is_none().then_some(envelope.id)
 }
 
+/// The outcome that a poll of a finished task holds, read as if it were a response of its own.
+pub(super) fn answer_in_task(mut state: Value, poll: Answer, keep: Keep) -> Result<Answer, Fault> {
+    let response = json!({"jsonrpc": "2.0", "id": 0, "result": state["result"].take(), "error": state["error"].take()});
+    let mut outcome = Err(Fault::protocol("a finished task has no outcome"));
+    read(response.to_string().as_bytes(), |message| {
+        outcome = message.into_answer(0, keep != Keep::Nothing, poll.received_at)
+    })?;
+    outcome
+}
+
 impl Message<'_> {
     pub(super) fn kind(&self) -> Kind {
         // A server's requests have ids of their own, which may equal ours, so the method decides.
@@ -114,32 +137,61 @@ impl Message<'_> {
             return Err(Fault::protocol(format!("the response has the id {}, but the request had {asked}", self.id())));
         }
         if outline.is_error == Some(true) {
-            return Err(Fault::new(ErrorClass::ToolError, self.tool_error_text()));
+            return Err(self.tool_error(keeps_result));
         }
-        let result = keeps_result.then(|| self.result_tree().map(Box::new)).transpose()?;
-        let text_bytes = outline.text_bytes();
-        Ok(Answer { received_at, bytes: self.text.len() as u64, text_bytes, next_cursor: outline.next_cursor, result })
+        let (result_type, content, bytes) = (outline.result_type(), outline.content(), self.text.len() as u64);
+        let result = (keeps_result || result_type != ResultType::Complete)
+            .then(|| self.result_tree().map(Box::new))
+            .transpose()?;
+        Ok(Answer {
+            received_at,
+            bytes,
+            result_type,
+            content,
+            next_cursor: outline.next_cursor,
+            first_progress_at: None,
+            result,
+        })
     }
 
     fn result_tree(&self) -> Result<Value, Fault> {
         let mut message: Value = serde_json::from_str(self.text)
             .map_err(|error| Fault::protocol(format!("the result cannot be read: {error}")))?;
-        Ok(message.get_mut("result").map(Value::take).unwrap_or_default())
+        let result = message.get_mut("result").filter(|result| result.is_object());
+        result.map(Value::take).ok_or_else(|| Fault::protocol("the result is not an object"))
     }
 
-    fn tool_error_text(&self) -> String {
-        let Ok(result) = self.result_tree() else { return self.text.into() };
-        let texts: Vec<_> =
-            result["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str()).collect();
-        if texts.is_empty() { result.to_string() } else { texts.join(" ") }
+    fn tool_error(&self, keeps_result: bool) -> Fault {
+        let Ok(result) = self.result_tree() else { return Fault::new(ErrorClass::ToolError, self.text) };
+        let texts: Vec<_> = content::texts(&result).collect();
+        let message = if texts.is_empty() { result.to_string() } else { texts.join(" ") };
+        Fault { data: keeps_result.then(|| Box::new(result)), ..Fault::new(ErrorClass::ToolError, message) }
+    }
+
+    fn params(&self) -> Value {
+        self.params.and_then(|params| serde_json::from_str(params.get()).ok()).unwrap_or_default()
+    }
+
+    /// Our progress tokens are the ids of their requests.
+    pub(super) fn progress_token(&self) -> Option<u64> {
+        self.method
+            .as_deref()
+            .filter(|method| *method == "notifications/progress")
+            .and_then(|_| self.params()["progressToken"].as_u64())
     }
 
     /// Our response to this request from the server.
-    pub(super) fn response(&self) -> String {
-        let (member, value) = match self.method.as_deref() {
-            Some("ping") => ("result", json!({})),
-            _ => ("error", json!({"code": -32601, "message": "Method not found"})),
+    pub(super) fn response(&self, answers: &Answers, log: &TransportLog) -> String {
+        const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+        log.note(|tally| tally.server_requests += 1);
+        let params = self.params();
+        let (member, mut value) = match answers.respond(None, self.method.as_deref().unwrap_or_default(), &params) {
+            Some(result) => ("result", result),
+            None => ("error", json!({"code": -32601, "message": "Method not found"})),
         };
+        if let Some(task) = params["_meta"].get(RELATED_TASK).filter(|_| member == "result") {
+            value["_meta"][RELATED_TASK] = task.clone();
+        }
         format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{value}}}"#, self.id())
     }
 }
@@ -155,24 +207,10 @@ mod tests {
     }
 
     #[test]
-    fn only_what_a_model_reads_is_counted_as_text() {
-        for (result, text_bytes) in [
-            (r#"{"content":[{"type":"text","text":"a\"\u00e9"},{"type":"image","data":"AAAA"}]}"#, Some(4)),
-            (r#"{"content":[{"type":"text","text":"abc"}],"structuredContent":{"result":"abc"}}"#, Some(3)),
-            (r#"{"content":[],"structuredContent":{"a":1}}"#, Some(7)),
-            (
-                r#"{"content":[{"type":"resource","resource":{"uri":"a:b","text":"cut \ud83d"}}],"isError":null}"#,
-                Some(6),
-            ),
-            (
-                r#"{"structuredContent":{"isError":true,"error":{"code":1}},"content":[{"text":"\"isError\":true"}]}"#,
-                Some(14),
-            ),
-            (r#"{"content":[]}"#, Some(0)),
-            ("{}", None),
-        ] {
-            assert_eq!(answer(&format!(r#""id":7,"result":{result}"#)).unwrap().text_bytes, text_bytes, "{result}");
-        }
+    fn a_success_that_only_looks_like_a_failure_is_a_success() {
+        let decoy =
+            r#"{"structuredContent":{"isError":true,"error":{"code":1}},"content":[{"text":"\"isError\":true"}]}"#;
+        assert!(answer(&format!(r#""id":7,"result":{decoy}"#)).unwrap().is_last());
     }
 
     #[test]

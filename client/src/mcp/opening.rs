@@ -4,14 +4,15 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use mcpramp_model::measure::ErrorClass;
-use mcpramp_model::target::{Revision, Transport};
+use mcpramp_model::target::Revision;
 use mcpramp_model::walk::Leg;
 use serde_json::Value;
 
 use super::client::Client;
+use super::dialect::Dialect;
 use super::link::Link;
 use super::operation::Operation;
-use crate::call_log::CallLog;
+use crate::call_log::{CallLog, Keep};
 use crate::fault::Fault;
 
 /// How long a stdio server may stay silent before it is also asked in the legacy way.
@@ -21,71 +22,87 @@ const HEADER_MISMATCH: ErrorClass = ErrorClass::JsonRpc(-32020);
 const MISSING_CAPABILITY: ErrorClass = ErrorClass::JsonRpc(-32021);
 const UNSUPPORTED_VERSION: ErrorClass = ErrorClass::JsonRpc(-32022);
 
-pub(super) struct Opened {
-    pub(super) link: Link,
+/// A server's answer to `server/discover` or to `initialize`.
+#[derive(Debug)]
+pub(super) struct Greeting {
     pub(super) revision: Revision,
     pub(super) leg: Leg,
+    pub(super) answered_at: Instant,
+}
+
+pub(super) struct Opened {
+    pub(super) link: Link,
+    pub(super) greeting: Greeting,
+    /// Of any kind, so a refusal of the probe too.
     pub(super) first_answer_at: Instant,
 }
 
 /// What the answer to `server/discover` says.
 #[derive(Debug)]
 enum Era {
-    Modern(Leg),
+    Modern(Greeting),
     /// With the revision to offer.
     Legacy(Revision),
 }
 
-pub(super) async fn open(client: &Client, pinned: Option<Revision>) -> Result<Opened, Fault> {
-    let is_stdio = client.transport() == Transport::Stdio;
-    let mut link = client.new_link(pinned.unwrap_or(Revision::NEWEST))?;
-    if let Some(pinned) = pinned.filter(|pinned| !pinned.is_modern()) {
-        let (revision, leg) = initialize(&link, pinned, Some(pinned)).await?;
-        return Ok(Opened { link, revision, leg, first_answer_at: Instant::now() });
-    }
+pub(super) async fn open_legacy(client: &Client, pinned: Option<Revision>) -> Result<Opened, Fault> {
+    let (offer, started) = (pinned.unwrap_or(Revision::NEWEST_LEGACY), Instant::now());
+    let link = client.new_link(offer).await?;
+    let greeting = initialize(&link, &client.dialect.at(offer), pinned).await?;
+    client.note_opened(greeting.revision, started);
+    Ok(Opened { link, first_answer_at: greeting.answered_at, greeting })
+}
 
-    let (answer, is_spoilt) = match probe(&link, is_stdio && pinned.is_none()).await {
+pub(super) async fn open(client: &Client, pinned: Option<Revision>) -> Result<Opened, Fault> {
+    if pinned.is_some_and(|pinned| !pinned.is_modern()) {
+        return open_legacy(client, pinned).await;
+    }
+    let (is_stdio, mut started) = (client.is_stdio(), Instant::now());
+    let mut link = client.new_link(Revision::NEWEST).await?;
+    let (answer, is_spoilt) = match probe(&link, &client.dialect, is_stdio && pinned.is_none()).await {
         Probed::Answer { answer, is_spoilt } => (answer, is_spoilt),
-        Probed::Initialized(revision, leg) => {
-            return Ok(Opened { link, revision, leg, first_answer_at: Instant::now() });
+        Probed::Initialized(greeting) => {
+            client.note_opened(greeting.revision, started);
+            return Ok(Opened { link, first_answer_at: greeting.answered_at, greeting });
         }
     };
-    let first_answer_at = Instant::now();
-    let (revision, leg) = match judge(answer, is_stdio)? {
-        Era::Modern(leg) => {
-            if is_spoilt {
-                link.close().await;
-                link = client.open_link().await?;
-            }
-            (Revision::NEWEST, leg)
-        }
+    let (first_answer_at, era) = (Instant::now(), judge(answer, is_stdio)?);
+    let revision = match era {
+        Era::Modern(_) => Revision::NEWEST,
         Era::Legacy(_) if pinned.is_some() => {
             return Err(Fault::protocol(format!("the server does not speak {}", Revision::NEWEST)));
         }
-        Era::Legacy(offer) => {
-            if is_spoilt || !is_stdio || link.is_lost() {
-                link.close().await;
-                link = client.new_link(offer)?;
-            }
-            initialize(&link, offer, None).await?
-        }
+        Era::Legacy(offer) => offer,
     };
-    Ok(Opened { link, revision, leg, first_answer_at })
+    let needs_new_link = is_spoilt || link.is_lost() || !is_stdio && !revision.is_modern();
+    if needs_new_link {
+        client.note_opened(Revision::NEWEST, started);
+        link.close().await;
+        started = Instant::now();
+        link = client.new_link(revision).await?;
+    }
+    let greeting = match era {
+        Era::Modern(greeting) if !needs_new_link => greeting,
+        Era::Modern(_) => discover(&link, &client.dialect).await?,
+        Era::Legacy(offer) => initialize(&link, &client.dialect.at(offer), None).await?,
+    };
+    client.note_opened(greeting.revision, started);
+    Ok(Opened { link, greeting, first_answer_at })
 }
 
 enum Probed {
     /// A process that was asked in both ways is spoilt: it may have settled on either era.
     Answer {
-        answer: Result<Leg, Fault>,
+        answer: Result<Greeting, Fault>,
         is_spoilt: bool,
     },
-    Initialized(Revision, Leg),
+    Initialized(Greeting),
 }
 
 /// Silence may come from a legacy server or from a slow start. Asking both ways and taking the first answer tells
 /// them apart, since a server reads its input in order.
-async fn probe(link: &Link, may_stay_silent: bool) -> Probed {
-    let mut discovery = pin!(discover(link));
+async fn probe(link: &Link, dialect: &Dialect, may_stay_silent: bool) -> Probed {
+    let (mut discovery, legacy) = (pin!(discover(link, dialect)), dialect.at(Revision::NEWEST_LEGACY));
     tokio::select! {
         answer = &mut discovery => return Probed::Answer { answer, is_spoilt: false },
         () = tokio::time::sleep(PATIENCE), if may_stay_silent => {}
@@ -93,8 +110,13 @@ async fn probe(link: &Link, may_stay_silent: bool) -> Probed {
     tokio::select! {
         biased;
         answer = &mut discovery => Probed::Answer { answer, is_spoilt: true },
-        Ok((revision, leg)) = initialize(link, Revision::NEWEST_LEGACY, None) => Probed::Initialized(revision, leg),
+        Ok(greeting) = initialize(link, &legacy, None) => Probed::Initialized(greeting),
     }
+}
+
+/// Only a modern server has these codes.
+pub(super) fn is_modern_refusal(fault: &Fault) -> bool {
+    matches!(fault.class, HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION)
 }
 
 fn newest_shared(versions: &Value) -> Result<Revision, Fault> {
@@ -106,61 +128,64 @@ fn versions_in(fault: &Fault) -> &Value {
     fault.data.as_deref().map_or(&Value::Null, |data| &data["supported"])
 }
 
-fn judge(answer: Result<Leg, Fault>, is_stdio: bool) -> Result<Era, Fault> {
+fn judge(answer: Result<Greeting, Fault>, is_stdio: bool) -> Result<Era, Fault> {
     let fault = match answer {
-        Ok(leg) if leg.result["supportedVersions"].is_array() => {
-            let revision = newest_shared(&leg.result["supportedVersions"])?;
-            return Ok(if revision.is_modern() { Era::Modern(leg) } else { Era::Legacy(revision) });
+        Ok(greeting) if greeting.leg.result["supportedVersions"].is_array() => {
+            let revision = newest_shared(&greeting.leg.result["supportedVersions"])?;
+            return Ok(if revision.is_modern() { Era::Modern(greeting) } else { Era::Legacy(revision) });
         }
         Ok(_) => return Ok(Era::Legacy(Revision::NEWEST_LEGACY)),
         Err(fault) => fault,
     };
-    match (fault.class, fault.status) {
+    match (fault.class, fault.status()) {
         (UNSUPPORTED_VERSION, _) => match newest_shared(versions_in(&fault))? {
             revision if revision.is_modern() => Err(fault),
             revision => Ok(Era::Legacy(revision)),
         },
         (HEADER_MISMATCH | MISSING_CAPABILITY | ErrorClass::Generator, _) => Err(fault),
         // These say nothing about the era.
-        (_, Some(300..=399 | 401 | 403 | 429 | 501..)) => Err(fault),
+        (_, Some(300..=399 | 401 | 403 | 413 | 421 | 429 | 501..)) => Err(fault),
         (ErrorClass::Connect, _) if !is_stdio => Err(fault),
         _ => Ok(Era::Legacy(Revision::NEWEST_LEGACY)),
     }
 }
 
-async fn ask(link: &Link, operation: &Operation) -> Result<Leg, Fault> {
-    let mut log = CallLog::keeping_results();
-    link.exchange(operation, b"", "", &mut log).await?;
-    log.legs.and_then(|mut legs| legs.pop()).ok_or_else(|| Fault::protocol("the server gave no result"))
+async fn ask(link: &Link, operation: &Operation, revision: Revision) -> Result<Greeting, Fault> {
+    let mut log = CallLog::keeping(Keep::Legs);
+    let answered_at = link.exchange(operation, b"", "", &mut log).await?.received_at;
+    Ok(Greeting {
+        revision,
+        leg: log.legs.pop().ok_or_else(|| Fault::protocol("the server gave no result"))?,
+        answered_at,
+    })
 }
 
-pub(super) async fn discover(link: &Link) -> Result<Leg, Fault> {
-    let operation = Operation::discover(Revision::NEWEST);
-    match ask(link, &operation).await {
+pub(super) async fn discover(link: &Link, dialect: &Dialect) -> Result<Greeting, Fault> {
+    let operation = Operation::discover(&dialect.at(Revision::NEWEST));
+    match ask(link, &operation, Revision::NEWEST).await {
         // A server in the middle of a deployment may refuse the very version that it lists.
         Err(fault)
             if fault.class == UNSUPPORTED_VERSION && newest_shared(versions_in(&fault)) == Ok(Revision::NEWEST) =>
         {
-            ask(link, &operation).await
+            ask(link, &operation, Revision::NEWEST).await
         }
         answer => answer,
     }
 }
 
-/// The legacy handshake. The server may answer with another revision than the offer, unless one is required.
-pub(super) async fn initialize(
-    link: &Link,
-    offer: Revision,
-    required: Option<Revision>,
-) -> Result<(Revision, Leg), Fault> {
-    let leg = ask(link, &Operation::initialize(offer)).await?;
-    let answered = &leg.result["protocolVersion"];
+/// The legacy handshake. The server may answer with another revision than the dialect's, unless one is required.
+pub(super) async fn initialize(link: &Link, dialect: &Dialect, required: Option<Revision>) -> Result<Greeting, Fault> {
+    let greeting = ask(link, &Operation::initialize(dialect), dialect.revision).await?;
+    let answered = &greeting.leg.result["protocolVersion"];
     let revision = answered.as_str().and_then(|version| version.parse::<Revision>().ok());
     match revision.filter(|revision| !revision.is_modern() && required.is_none_or(|required| required == *revision)) {
-        Some(revision) => link.establish(revision).await.map(|()| (revision, leg)),
+        Some(revision) => link.establish(revision).await.map(|()| Greeting { revision, ..greeting }),
         None => {
             link.close().await;
-            Err(Fault::protocol(format!("the server answered an offer of revision {offer} with {answered}")))
+            Err(Fault::protocol(format!(
+                "the server answered an offer of revision {} with {answered}",
+                dialect.revision
+            )))
         }
     }
 }
@@ -172,7 +197,8 @@ mod tests {
     use super::*;
 
     fn era(answer: Result<Value, Fault>, is_stdio: bool) -> Option<Revision> {
-        let leg = |result| Leg { method: String::new(), latency: Duration::ZERO, bytes: 0, result };
+        let leg = |result| Leg { method: "".into(), latency: Duration::ZERO, bytes: 0, result };
+        let leg = |result| Greeting { revision: Revision::NEWEST, leg: leg(result), answered_at: Instant::now() };
         match judge(answer.map(leg), is_stdio).ok()? {
             Era::Modern(_) => Some(Revision::NEWEST),
             Era::Legacy(offer) => Some(offer),
@@ -180,7 +206,8 @@ mod tests {
     }
 
     fn refusal(class: ErrorClass, status: Option<u16>, data: Value) -> Result<Value, Fault> {
-        Err(Fault { status, data: Some(Box::new(data)), ..Fault::new(class, "no") })
+        let head = status.map(|status| Box::new(crate::http::Head::new(status, false)));
+        Err(Fault { head, data: Some(Box::new(data)), ..Fault::new(class, "no") })
     }
 
     #[test]

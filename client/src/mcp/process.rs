@@ -29,6 +29,7 @@ impl Process {
         let inherited = INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
         let mut wrapped = CommandWrap::with_new(&command.program, |child| {
             child.args(&command.args).env_clear().envs(inherited).envs(command.env.iter().cloned());
+            command.working_folder.iter().for_each(|folder| _ = child.current_dir(folder));
             child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         });
         wrapped.wrap(ProcessGroup::leader());

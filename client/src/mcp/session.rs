@@ -1,19 +1,21 @@
 //! Logical calls, on a conversation that is renewed when the server loses it.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
-use mcpramp_model::limits;
 use mcpramp_model::measure::ErrorClass;
-use serde_json::json;
+use mcpramp_model::secrets::Secrets;
+use serde_json::Value;
 
 use super::client::Client;
 use super::link::Link;
-use super::operation::{Operation, Role};
+use super::message::Answer;
+use super::operation::Operation;
+use super::outline::Content;
+use super::rounds::Rounds;
 use crate::call_log::CallLog;
 use crate::fault::Fault;
 
@@ -33,14 +35,22 @@ struct Renewal {
 }
 
 /// A call that succeeded.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Reply {
     /// When the last byte of the matching response came, before any of it was parsed.
     pub completed_at: Instant,
     /// Of the JSON-RPC responses.
     pub bytes: u64,
-    /// Of the text that a model would be given.
-    pub text_bytes: u64,
+    pub content: Content,
+    /// If the call's log asked to keep it. The pages of a list are joined into one.
+    pub result: Option<Box<Value>>,
+}
+
+impl Reply {
+    pub(super) fn new(answer: Answer) -> Result<Self, Fault> {
+        let content = answer.content.ok_or_else(|| Fault::protocol("the result has no content"))?;
+        Ok(Self { completed_at: answer.received_at, bytes: answer.bytes, content, result: answer.result })
+    }
 }
 
 impl Session {
@@ -54,12 +64,21 @@ impl Session {
         if link.is_lost() {
             link = Box::pin(self.renew()).await?;
         }
-        if operation.role == Role::List {
-            return Box::pin(list(&link, operation, log)).await;
-        }
         let answer = link.exchange(operation, input, "", log).await?;
-        let text_bytes = answer.text_bytes.ok_or_else(|| Fault::protocol("the result has no content"))?;
-        Ok(Reply { completed_at: answer.received_at, bytes: answer.bytes, text_bytes })
+        if answer.is_last() {
+            return Reply::new(answer);
+        }
+        let rounds = Rounds { link: &link, dialect: &self.client.dialect, operation, input, log, bytes: answer.bytes };
+        Box::pin(rounds.finish(answer)).await
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The tokens and cookies that were obtained on the way. They are masked in faults, but not in results.
+    pub fn secrets(&self) -> Secrets {
+        self.link.borrow().secrets()
     }
 
     /// All the calls that find the link lost share one renewal, which goes on even if they all time out.
@@ -96,22 +115,4 @@ impl Renewal {
         tokio::task::spawn_local(outcome.clone());
         Self { started_at: Instant::now(), outcome }
     }
-}
-
-async fn list(link: &Link, operation: &Operation, log: &mut CallLog) -> Result<Reply, Fault> {
-    let (mut bytes, mut text_bytes) = (0, 0);
-    let (mut additions, mut cursors) = (String::new(), HashSet::new());
-    while cursors.len() < limits::LIST_PAGES {
-        let page = link.exchange(operation, b"", &additions, log).await?;
-        bytes += page.bytes;
-        text_bytes += page.text_bytes.ok_or_else(|| Fault::protocol("the result holds no list"))?;
-        let Some(cursor) = page.next_cursor else {
-            return Ok(Reply { completed_at: page.received_at, bytes, text_bytes });
-        };
-        additions = format!(r#","cursor":{}"#, json!(cursor));
-        if !cursors.insert(cursor) {
-            return Err(Fault::protocol("the list goes in a circle: a cursor came twice"));
-        }
-    }
-    Err(Fault::protocol(format!("the list has more than {} pages", limits::LIST_PAGES)))
 }

@@ -12,11 +12,12 @@ use tokio::process::ChildStdin;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+use super::client::Options;
 use super::mailbox::Mailbox;
 use super::message::Answer;
 use super::operation::Outgoing;
 use super::process::{Pipes, Process};
-use crate::call_log::CallLog;
+use crate::call_log::{CallLog, TransportLog};
 use crate::fault::Fault;
 
 const READ_SIZE: usize = 64 << 10;
@@ -32,8 +33,8 @@ pub(super) struct Stdio {
     supervisor: RefCell<JoinSet<()>>,
 }
 
-#[derive(Default)]
 struct Shared {
+    log: TransportLog,
     mailbox: Mailbox,
     unwritten: RefCell<Vec<u8>>,
     has_unwritten: Notify,
@@ -43,10 +44,19 @@ struct Shared {
 }
 
 impl Stdio {
-    pub(super) fn spawn(command: &Command) -> Result<Self, Fault> {
+    pub(super) fn spawn(command: &Command, options: Rc<Options>) -> Result<Self, Fault> {
         let (process, pipes) = Process::spawn(command)
             .map_err(|error| Fault::io(format_args!("cannot start `{}`", command.program), &error))?;
-        let (shared, mut supervisor) = (Rc::new(Shared::default()), JoinSet::new());
+        let shared = Rc::new(Shared {
+            log: options.log.clone(),
+            mailbox: Mailbox::new(options),
+            unwritten: RefCell::default(),
+            has_unwritten: Notify::new(),
+            has_room: Notify::new(),
+            is_closing: Cell::new(false),
+            stderr_tail: RefCell::default(),
+        });
+        let mut supervisor = JoinSet::new();
         supervisor.spawn_local(shared.clone().supervise(process, pipes));
         Ok(Self { shared, supervisor: RefCell::new(supervisor) })
     }
@@ -105,7 +115,8 @@ impl Shared {
             _ = reader.join_next() => {}
             () = closing => {}
         }
-        self.is_closing.set(true);
+        let was_closed = self.is_closing.replace(true);
+        self.log.note(|tally| *if was_closed { &mut tally.sessions_closed } else { &mut tally.sessions_lost } += 1);
         self.has_unwritten.notify_waiters();
         let status = process.end().await.map_or_else(|| "no status".into(), |status| status.to_string());
         _ = tokio::time::timeout(LAST_WORDS_LIMIT, async {
@@ -142,7 +153,11 @@ impl Shared {
 
     async fn read_messages(self: Rc<Self>, stdout: impl AsyncRead + Unpin) {
         read_lines(stdout, limits::REPLY_BYTES, |line, received_at| match line {
-            Some(line) => _ = self.mailbox.deliver(line, received_at, |response| self.queue(&[response.as_bytes()])),
+            Some(line) => {
+                if !self.mailbox.deliver(line, received_at, |response| self.queue(&[response.as_bytes()])) {
+                    self.log.note(|tally| tally.skipped_lines += 1);
+                }
+            }
             None => self.mailbox.fail_all(&Fault::too_large()),
         })
         .await;

@@ -2,12 +2,12 @@
 
 use std::cell::Cell;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use mcpramp_model::measure::ErrorClass;
-use mcpramp_model::target::Tls;
+use mcpramp_model::target::{HttpVersion, Tls};
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -16,6 +16,7 @@ use tokio_util::either::Either;
 use url::Url;
 
 use super::tls;
+use crate::call_log::TransportLog;
 use crate::fault::Fault;
 
 /// How much longer than the fastest an address may take to accept, and still be used.
@@ -27,13 +28,23 @@ pub(crate) struct Dialer {
     addresses: Vec<SocketAddr>,
     turn: Cell<usize>,
     tls: Option<(TlsConnector, ServerName<'static>)>,
+    pub(crate) log: TransportLog,
 }
 
 impl Dialer {
     /// Resolves the name once. An address that cannot be reached from here, as IPv6 often cannot, is left out.
-    pub(crate) async fn new(url: &Url, options: &Tls) -> Result<Self, Fault> {
+    pub(crate) async fn new(
+        url: &Url,
+        options: &Tls,
+        version: Option<HttpVersion>,
+        log: TransportLog,
+    ) -> Result<Self, Fault> {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let started = Instant::now();
         let resolved = tokio::net::lookup_host((host, url.port_or_known_default().unwrap_or_default())).await;
+        if url.domain().is_some() {
+            log.note(|tally| tally.dns.record_time(started.elapsed()));
+        }
         let mut addresses: Vec<_> =
             resolved.map_err(|error| Fault::io(format!("cannot resolve {host}"), &error))?.collect();
         addresses.sort_unstable();
@@ -44,21 +55,40 @@ impl Dialer {
         let tls = match url.scheme() {
             "https" => {
                 let name = ServerName::try_from(host.to_owned()).map_err(|error| Fault::connect(error.to_string()))?;
-                Some((tls::connector(options)?, name))
+                Some((tls::connector(options, version)?, name))
             }
             _ => None,
         };
-        Ok(Self { addresses, turn: Cell::new(0), tls })
+        Ok(Self { addresses, turn: Cell::new(0), tls, log })
+    }
+
+    pub(crate) fn addresses(&self) -> usize {
+        self.addresses.len()
+    }
+
+    pub(crate) fn is_secure(&self) -> bool {
+        self.tls.is_some()
     }
 
     pub(crate) async fn dial(&self) -> Result<Stream, Fault> {
-        let turn = self.turn.replace(self.turn.get() + 1);
+        let (turn, started) = (self.turn.replace(self.turn.get() + 1), Instant::now());
         let tcp = connect(self.addresses[turn % self.addresses.len()]).await?;
+        let connected_at = Instant::now();
+        self.log.note(|tally| tally.connect.record_time(connected_at - started));
         let Some((connector, name)) = &self.tls else { return Ok(Either::Left(tcp)) };
-        match connector.connect(name.clone(), tcp).await {
-            Ok(stream) => Ok(Either::Right(Box::new(stream))),
-            Err(error) => Err(Fault::io("the TLS handshake failed", &error)),
-        }
+        let stream = connector
+            .connect(name.clone(), tcp)
+            .await
+            .map_err(|error| Fault::io("the TLS handshake failed", &error))?;
+        self.log.note(|tally| tally.tls.record_time(connected_at.elapsed()));
+        Ok(Either::Right(Box::new(stream)))
+    }
+}
+
+pub(crate) fn negotiated(stream: &Stream) -> HttpVersion {
+    match stream {
+        Either::Right(tls) if tls.get_ref().1.alpn_protocol() == Some(b"h2") => HttpVersion::Two,
+        _ => HttpVersion::One,
     }
 }
 
@@ -82,5 +112,9 @@ async fn reachable(addresses: &[SocketAddr]) -> Result<Vec<SocketAddr>, Fault> {
         }
     };
     let others = attempts.take_until(tokio::time::sleep(SLOW_ADDRESS_MARGIN)).collect::<Vec<_>>().await;
-    Ok(std::iter::once(fastest).chain(others.into_iter().flatten()).collect())
+    let mut reached: Vec<_> = std::iter::once(fastest).chain(others.into_iter().flatten()).collect();
+    // Each worker starts at another, so that workers with one connection each do not all choose the same.
+    let start = getrandom::u32().unwrap_or(0) as usize % reached.len();
+    reached.rotate_left(start);
+    Ok(reached)
 }

@@ -3,4 +3,4 @@
 mod dialer;
 mod tls;
 
-pub(crate) use dialer::{Dialer, Stream};
+pub(crate) use dialer::{Dialer, Stream, negotiated};

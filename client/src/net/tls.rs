@@ -2,19 +2,25 @@
 
 use std::sync::Arc;
 
-use mcpramp_model::target::Tls;
+use mcpramp_model::target::{HttpVersion, Identity, Tls};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio_rustls::TlsConnector;
 
 use crate::fault::Fault;
 
-pub(super) fn connector(options: &Tls) -> Result<TlsConnector, Fault> {
-    let config = config(options).map_err(|error| Fault::connect(format!("cannot set up TLS: {error}")))?;
+pub(super) fn connector(options: &Tls, version: Option<HttpVersion>) -> Result<TlsConnector, Fault> {
+    let mut config = config(options).map_err(|error| Fault {
+        remedy: Some("Check that --cacert, --cert and --key are PEM files, and that the key is the certificate's."),
+        ..Fault::connect(format!("cannot set up TLS: {error}"))
+    })?;
+    let protocols = [(HttpVersion::Two, "h2"), (HttpVersion::One, "http/1.1")].into_iter();
+    let offered = protocols.filter(|(known, _)| version.is_none_or(|version| version == *known));
+    config.alpn_protocols = offered.map(|(_, name)| name.into()).collect();
     Ok(TlsConnector::from(Arc::new(config)))
 }
 
@@ -22,9 +28,12 @@ fn config(options: &Tls) -> Result<ClientConfig, Box<dyn std::error::Error>> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let trust = Arc::new(Trust::new(options, &provider)?);
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let mut config = builder.dangerous().with_custom_certificate_verifier(trust).with_no_client_auth();
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(config)
+    let builder = builder.dangerous().with_custom_certificate_verifier(trust);
+    let Some(Identity { certificates, key }) = &options.identity else { return Ok(builder.with_no_client_auth()) };
+    let chain = CertificateDer::pem_slice_iter(certificates.as_bytes()).collect::<Result<_, _>>()?;
+    // The parser's own error may quote a line of the key.
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| "the private key cannot be read")?;
+    Ok(builder.with_client_auth_cert(chain, key)?)
 }
 
 /// The system's roots and the user's; or, if the user says so, anyone.

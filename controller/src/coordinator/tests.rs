@@ -45,7 +45,7 @@ fn a_silent_agent_is_lost_and_what_it_had_reported_is_kept() {
     run.handle_timeout(now + seconds(1) + SILENCE_LIMIT);
     assert_eq!(orders(&mut run), [Action::Start(Pass::Main, now + NOTICE), Action::HangUp(0)]);
     run.handle(0, interval(&plan, 1, 5), now + seconds(7));
-    run.handle(1, Ok(Notice::Finished), now + seconds(7));
+    run.handle(1, Ok(Notice::Finished(Default::default())), now + seconds(7));
     assert_eq!((run.ledger.totals.measured.instances().succeeded, run.ledger.totals.ending), (11, Ending::Completed));
     assert_eq!(losses(run), [Some("it was silent for 5s".into()), None]);
 }
@@ -78,7 +78,7 @@ fn a_second_cancel_keeps_the_instant_and_takes_away_the_grace() {
     (1..4).for_each(|second| run.cancel(now + seconds(second)));
     let stop = |grace| Action::Stop(Stop { at: Offset::from_seconds(1), grace });
     assert_eq!(orders(&mut run)[1..], [stop(CANCEL_GRACE), stop(Duration::ZERO)]);
-    run.handle(0, Ok(Notice::Finished), now + seconds(3));
+    run.handle(0, Ok(Notice::Finished(Default::default())), now + seconds(3));
     run.handle_timeout(now + seconds(2) + NOTICE + HASTY_CLOSING_LIMIT);
     assert_eq!(run.ledger.totals.ending, Ending::Cancelled(Offset::from_seconds(1)));
     assert_eq!(losses(run), [None, Some("it did not stop in time".into())]);
@@ -88,7 +88,7 @@ fn a_second_cancel_keeps_the_instant_and_takes_away_the_grace() {
 fn an_agent_that_answers_pings_but_never_ends_is_given_up() {
     let (plan, started) = (open_plan(), Instant::now());
     let mut run = start(&plan, started);
-    run.handle(1, Ok(Notice::Finished), started);
+    run.handle(1, Ok(Notice::Finished(Default::default())), started);
     while let Some(now) = run.next_deadline() {
         assert!(now < started + seconds(120));
         run.handle(0, Ok(Notice::Pong(Duration::ZERO)), now);

@@ -5,6 +5,8 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2Serializer};
 
+use serde::{Deserialize, Serialize};
+
 use super::Merge;
 
 const SIGNIFICANT_DIGITS: u8 = 3;
@@ -14,7 +16,8 @@ const HIGHEST: u64 = 1 << 42;
 const MOST_SAMPLES: u64 = 1 << 52;
 
 /// Times are held in microseconds, sizes in bytes.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Encoded", try_from = "Encoded")]
 pub struct Distribution(Option<Box<Samples>>);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +27,7 @@ struct Samples {
 }
 
 /// What buckets only approximate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     pub min: u64,
     pub max: u64,
@@ -139,6 +142,22 @@ impl Merge for Distribution {
             max: summary.max.max(theirs.summary.max),
             sum: summary.sum.saturating_add(theirs.summary.sum),
         };
+    }
+}
+
+type Encoded = Option<(Vec<u8>, Summary)>;
+
+impl From<Distribution> for Encoded {
+    fn from(distribution: Distribution) -> Self {
+        distribution.encode()
+    }
+}
+
+impl TryFrom<Encoded> for Distribution {
+    type Error = CorruptHistogram;
+
+    fn try_from(encoded: Encoded) -> Result<Self, CorruptHistogram> {
+        encoded.map_or(Ok(Self::default()), |(bytes, summary)| Self::decode(&bytes, summary))
     }
 }
 

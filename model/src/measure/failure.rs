@@ -84,6 +84,11 @@ impl Failure {
         // Redaction comes first: once a secret is cut in two, it can no longer be found.
         Self { class, message: shorten(&redactor.redact(message)) }
     }
+
+    /// Whether the server understood the request and said no.
+    pub fn is_answer_of_the_protocol(&self) -> bool {
+        matches!(self.class, ErrorClass::ToolError | ErrorClass::JsonRpc(_))
+    }
 }
 
 fn shorten(message: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Tally, merge_fields};
+use super::{Tally, TransportTally, merge_fields};
 use crate::plan::Plan;
 
 pub const SAMPLES_PER_SECOND: usize = 10;
@@ -13,6 +13,7 @@ pub struct Interval {
     pub second: i64,
     pub warmup: Tally,
     pub measured: Tally,
+    pub transport: TransportTally,
     /// Of all instances.
     pub activity: Activity,
     /// Of each workflow's instances.
@@ -32,7 +33,7 @@ pub struct Activity {
     pub worker_peak: u64,
 }
 
-merge_fields!(Interval { warmup, measured, activity, workflow_activity; max: second, first_call, busy_percent });
+merge_fields!(Interval { warmup, measured, transport, activity, workflow_activity; max: second, first_call, busy_percent });
 merge_fields!(Activity { samples; max: worker_peak });
 
 impl Interval {

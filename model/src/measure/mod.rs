@@ -4,17 +4,21 @@ mod collator;
 mod distribution;
 mod failure;
 mod interval;
+mod sample;
 mod tally;
 mod timeline;
 mod totals;
+mod transport;
 
 pub use collator::{Collator, OutOfOrder};
 pub use distribution::{CorruptHistogram, Distribution, Summary, micros};
 pub use failure::{ClassCounts, ErrorClass, ErrorGroup, ErrorGroups, Failure};
 pub use interval::{Activity, Interval, SAMPLES_PER_SECOND};
+pub use sample::TextSample;
 pub use tally::{InstanceTally, StepTally, Tally};
 pub use timeline::{Point, Timeline};
 pub use totals::{AgentTotals, Ending, Host, Totals};
+pub use transport::{NamedTimes, TransportTally};
 
 /// Adds what was measured elsewhere, or at another time.
 pub trait Merge {

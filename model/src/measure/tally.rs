@@ -1,6 +1,6 @@
 //! Counts and distributions for the instances and steps of one plan.
 
-use super::{ClassCounts, Distribution, ErrorGroups, Merge, merge_fields};
+use super::{ClassCounts, Distribution, ErrorGroups, Merge, NamedTimes, TextSample, merge_fields};
 use crate::plan::Plan;
 use crate::quantity::Offset;
 
@@ -44,11 +44,39 @@ pub struct StepTally {
     pub response_bytes: Distribution,
     /// The part of each result that a model would read.
     pub text_bytes: Distribution,
+    /// Images, audio and other binary content, of the results that have any.
+    pub media_bytes: Distribution,
+    /// Only if a tokenizer is to count them.
+    pub texts: TextSample,
+    /// Of successes over HTTP: from the send to the first byte of the response, and from there to its last.
+    pub wait: Distribution,
+    pub transfer: Distribution,
+    /// From when it was sent, of the successes that reported progress.
+    pub first_progress: Distribution,
+    /// The round trips of the calls that took several.
+    pub legs: NamedTimes,
+    pub server_timing: NamedTimes,
 }
 
 merge_fields!(Tally { workflows, steps, lag, errors; max: last_completion });
 merge_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, interrupted, crowded_out, latency });
-merge_fields!(StepTally { ok, errors, round_trips, latency, service, failure_latency, response_bytes, text_bytes });
+merge_fields!(StepTally {
+    ok,
+    errors,
+    round_trips,
+    latency,
+    service,
+    failure_latency,
+    response_bytes,
+    text_bytes,
+    media_bytes,
+    texts,
+    wait,
+    transfer,
+    first_progress,
+    legs,
+    server_timing
+});
 
 impl Tally {
     pub fn new(plan: &Plan) -> Self {

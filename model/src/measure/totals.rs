@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Distribution, InstanceTally, Tally, Timeline};
+use super::{Distribution, InstanceTally, Tally, Timeline, TransportTally};
 use crate::quantity::Offset;
 
 #[derive(Clone, Debug, Default)]
@@ -10,6 +10,7 @@ pub struct Totals {
     pub ending: Ending,
     pub warmup: Tally,
     pub measured: Tally,
+    pub transport: TransportTally,
     pub first_call: Option<Duration>,
     pub peak_active: u64,
     pub workflow_peak_active: Vec<u64>,

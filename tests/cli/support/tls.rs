@@ -24,8 +24,10 @@ pub(crate) fn front(plain_url: &str, name: &str, is_self_signed: bool) -> Front 
     let leaf = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&leaf_key, &root).unwrap();
     let (certificate, key) = if is_self_signed { (root.der(), root.key()) } else { (leaf.der(), &leaf_key) };
     let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
-    let builder = ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions().unwrap();
-let config = builder.with_no_client_auth().with_single_cert(vec![certificate.clone()], key).unwrap();
+    let builder = ServerConfig::builder_with_provider(Arc::new(default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let config = builder.with_no_client_auth().with_single_cert(vec![certificate.clone()], key).unwrap();
 
     let behind = plain_url.split('/').nth(2).unwrap().to_owned();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();

@@ -1,6 +1,5 @@
-//! The server under test, and how to reach it.
+//! A server that is reached over HTTP.
 
-use std::fmt;
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,41 +8,33 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::OAuth;
 use crate::mistake::Mistake;
 use crate::secrets::{MASK, Secrets};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
-    pub server: Server,
-    /// Set if the user pinned a revision; otherwise discovery finds one.
-    pub revision: Option<Revision>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Server {
-    Http(HttpServer),
-    Stdio(Command),
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HttpServer {
     pub url: Url,
     pub headers: Vec<Header>,
     pub tls: Tls,
+    /// Left open, TLS negotiates it, and clear text is HTTP/1.1.
+    pub version: Option<HttpVersion>,
+    pub oauth: Option<OAuth>,
 }
 
 /// Certificates travel as PEM text, since an agent does not have the controller's files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tls {
     pub extra_roots: Option<String>,
+    pub identity: Option<Identity>,
     pub insecure: bool,
 }
 
+/// A client certificate, with any intermediates, and its private key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Command {
-    pub program: String,
-    pub args: Vec<String>,
-    pub env: Vec<(String, String)>,
+pub struct Identity {
+    pub certificates: String,
+    pub key: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,73 +43,21 @@ pub struct Header {
     pub value: String,
 }
 
-/// A revision of the protocol, oldest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Revision {
-    Nov2024,
-    Mar2025,
-    Jun2025,
-    Nov2025,
-    Jul2026,
-}
-
-/// What discovery settled, for every agent to go by.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub revision: Revision,
-    pub transport: Transport,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Transport {
-    Http1,
-    Stdio,
+pub enum HttpVersion {
+    One,
+    Two,
 }
 
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Http1 => "http/1.1",
-            Self::Stdio => "stdio",
-        })
-    }
-}
-
-impl Revision {
-    pub const ALL: [Self; 5] = [Self::Nov2024, Self::Mar2025, Self::Jun2025, Self::Nov2025, Self::Jul2026];
-    pub const NEWEST: Self = Self::Jul2026;
-    pub const NEWEST_LEGACY: Self = Self::Nov2025;
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Nov2024 => "2024-11-05",
-            Self::Mar2025 => "2025-03-26",
-            Self::Jun2025 => "2025-06-18",
-            Self::Nov2025 => "2025-11-25",
-            Self::Jul2026 => "2026-07-28",
-        }
-    }
-
-    /// Modern revisions are stateless. Legacy ones open with `initialize`.
-    pub fn is_modern(self) -> bool {
-        self > Self::NEWEST_LEGACY
-    }
-}
-
-impl fmt::Display for Revision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-impl FromStr for Revision {
+impl FromStr for HttpVersion {
     type Err = Mistake;
 
     fn from_str(text: &str) -> Result<Self, Mistake> {
-        Self::ALL.into_iter().find(|revision| revision.as_str() == text).ok_or_else(|| {
-            let known = Self::ALL.map(Self::as_str).join(", ");
-            Mistake::new(format!("`{text}` is not a known revision of MCP"), format!("Choose from: {known}."))
-        })
+        match text {
+            "1.1" => Ok(Self::One),
+            "2" | "2.0" => Ok(Self::Two),
+            _ => Err(Mistake::new(format!("`{text}` is not a version of HTTP that mcpramp speaks"), "Use 1.1 or 2.")),
+        }
     }
 }
 
@@ -214,43 +153,7 @@ impl HttpServer {
         }
         headers.iter().for_each(|header| header.add_secrets(secrets));
         url.query_pairs().for_each(|(_, value)| secrets.add(&value));
-        Ok(Self { url, headers, tls })
-    }
-}
-
-impl Command {
-    pub fn new(words: Vec<String>, env: Vec<(String, String)>, secrets: &mut Secrets) -> Result<Self, Mistake> {
-        let [program, args @ ..] = words.as_slice() else {
-            return Err(Mistake::new("the server's command is empty", "Name a program, like -- node server.js."));
-        };
-        env.iter().for_each(|(_, value)| secrets.add(value));
-        // Arguments are never stored, but a server that fails to start may print them.
-        let names_a_secret = |flag: &str| {
-            ["key", "token", "secret", "pass", "auth"].iter().any(|word| flag.to_lowercase().contains(word))
-        };
-        for (before, argument) in words.iter().zip(args) {
-            match argument.split_once('=') {
-                Some((flag, value)) if names_a_secret(flag) => secrets.add(value),
-                _ if before.starts_with('-') && !before.contains('=') && names_a_secret(before) => {
-                    secrets.add(argument)
-                }
-                _ => {}
-            }
-            if let Some(password) = Url::parse(argument).ok().as_ref().and_then(Url::password) {
-                secrets.add(password);
-            }
-        }
-        Ok(Self { program: program.clone(), args: args.to_vec(), env })
-    }
-}
-
-/// Names the server without any secret.
-impl fmt::Display for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Http(server) => f.write_str(&show_url(&server.url)),
-            Self::Stdio(command) => f.write_str(&command.program),
-        }
+        Ok(Self { url, headers, tls, version: None, oauth: None })
     }
 }
 
@@ -276,17 +179,8 @@ mod tests {
             (parse_url("https://ann:p%40ss-1@example.com/mcp?key=k3y-2").unwrap(), Secrets::default());
         let server = HttpServer::new(url, vec![], Tls::default(), &mut secrets).unwrap();
         assert_eq!(server.headers, [Header::new("Authorization", "Basic YW5uOnBAc3MtMQ==").unwrap()]);
-        assert_eq!(Server::Http(server).to_string(), "https://example.com/mcp?key=***");
+        assert_eq!(show_url(&server.url), "https://example.com/mcp?key=***");
         assert_eq!(secrets.redactor().redact("p@ss-1 k3y-2 YW5uOnBAc3MtMQ=="), "*** *** ***");
-    }
-
-    #[test]
-    fn arguments_that_look_like_credentials_are_secret() {
-        let words =
-            "node server.js --api-key k3y-1 --token=t0k-2 postgres://app:pw-3x@db/main".split(' ').map(String::from);
-        let mut secrets = Secrets::default();
-        Command::new(words.collect(), vec![], &mut secrets).unwrap();
-        assert_eq!(secrets.redactor().redact("server.js k3y-1 t0k-2 pw-3x"), "server.js *** *** ***");
     }
 
     #[test]

@@ -1,0 +1,138 @@
+//! A server as an MCP host's configuration file describes it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use mcpramp_model::mistake::{Mistake, suggest};
+use mcpramp_model::template::Scope;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Error, files};
+
+/// With the host's variables filled in.
+#[derive(Debug, Default, PartialEq)]
+pub struct HostedServer {
+    pub url: Option<String>,
+    pub headers: Vec<(String, String)>,
+    /// The program and its arguments; empty if there is a URL.
+    pub command: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub working_folder: Option<PathBuf>,
+}
+
+/// Other entries are not read, so that one of them cannot stand in the way.
+#[derive(Deserialize)]
+struct Config {
+    #[serde(rename = "mcpServers", alias = "servers")]
+    servers: BTreeMap<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    #[serde(alias = "serverUrl", alias = "httpUrl")]
+    url: Option<String>,
+    headers: BTreeMap<String, Value>,
+    command: Option<String>,
+    args: Vec<Value>,
+    env: BTreeMap<String, Value>,
+    cwd: Option<String>,
+}
+
+pub fn read(path: &Path, name: &str, scope: &mut Scope) -> Result<HostedServer, Error> {
+    let bad_file = |mistake: Mistake| Error::Input(mistake.at(path.display()));
+    let mut config: Config = serde_json::from_str(&files::read_text(path)?).map_err(|error| {
+        let cause = if error.is_data() { "it has no list of servers".into() } else { error.to_string() };
+        bad_file(Mistake::new(
+            cause,
+            r#"It must be plain JSON, without comments: {"mcpServers": {"NAME": {"command": ...}}}."#,
+        ))
+    })?;
+    let Some(entry) = config.servers.remove(name) else {
+        let known: Vec<_> = config.servers.keys().map(String::as_str).collect();
+        return Err(Error::Usage(Mistake::new(
+            format!("{} has no server named `{name}`", path.display()),
+            suggest(name, &known),
+        )));
+    };
+    resolve(entry, scope).map_err(|mistake| bad_file(mistake.at(name)))
+}
+
+fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
+    // serde's own message may quote a value, and this file often holds secrets.
+    let entry =
+        serde_json::from_value(entry).ok().filter(|entry: &Entry| entry.url.is_some() != entry.command.is_some());
+    let Entry { url, headers, command, args, env, cwd } = entry.ok_or_else(|| {
+        Mistake::new(
+            "the entry is not that of a server",
+            "Give it a `command` with a list of `args` and a map `env`, or a `url` with a map of `headers`.",
+        )
+    })?;
+    let mut text = |value: Value| expand(&value.as_str().map_or_else(|| value.to_string(), String::from), scope);
+    let command = command.map(Value::from).into_iter().chain(args).map(&mut text).collect::<Result<_, _>>()?;
+    let [url, working_folder] = [url, cwd].map(|value| value.map(Value::from).map(&mut text).transpose());
+    let [headers, env] = [headers, env]
+        .map(|pairs| pairs.into_iter().map(|(name, value)| Ok((name, text(value)?))).collect::<Result<_, Mistake>>());
+    Ok(HostedServer {
+        url: url?,
+        headers: headers?,
+        command,
+        env: env?,
+        working_folder: working_folder?.map(PathBuf::from),
+    })
+}
+
+/// Hosts write a variable of the environment as `${NAME}`, `${NAME:-default}` or `${env:NAME}`.
+fn expand(mut text: &str, scope: &mut Scope) -> Result<String, Mistake> {
+    let mut expanded = String::new();
+    while let Some((before, (variable, after))) =
+        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    {
+        let (name, default) =
+            variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default)));
+        let value = match name.strip_prefix("env:").unwrap_or(name) {
+            "workspaceFolder" => ".".into(),
+            name if name.contains(':') => {
+                return Err(Mistake::new(
+                    format!("only the host itself can fill in ${{{name}}}"),
+                    "Use a variable of the environment: ${NAME}.",
+                ));
+            }
+            name => scope.environment_variable(name).or_else(|unset| default.map(String::from).ok_or(unset))?,
+        };
+        expanded.extend([before, &value]);
+        text = after;
+    }
+    Ok(expanded + text)
+}
+
+#[cfg(test)]
+mod tests {
+    use mcpramp_model::random::Seed;
+    use serde_json::json;
+
+    use super::*;
+
+    fn resolved(entry: Value) -> Result<HostedServer, Mistake> {
+        resolve(entry, &mut Scope::new("run", Seed(0), [("KEY".into(), "k-123".into())].into()))
+    }
+
+    #[test]
+    fn the_hosts_variables_are_filled_in() {
+        let entry = json!({"type": "stdio", "command": "node", "args": ["${DIR:-dist}/a.js", 80], "env": {"A": "${env:KEY}", "B": "$5 ${KEY}"}});
+        let (command, env) = (
+            ["node", "dist/a.js", "80"].map(String::from).into(),
+            vec![("A".into(), "k-123".into()), ("B".into(), "$5 k-123".into())],
+        );
+        assert_eq!(resolved(entry), Ok(HostedServer { command, env, ..HostedServer::default() }));
+    }
+
+    #[test]
+    fn what_cannot_be_filled_in_is_named() {
+        let cause = |entry| resolved(entry).unwrap_err().cause;
+        assert_eq!(cause(json!({"url": "${GONE}"})), "the environment variable GONE is not set");
+        assert_eq!(cause(json!({"url": "${input:key}"})), "only the host itself can fill in ${input:key}");
+        assert_eq!(cause(json!({"command": "a", "args": "b"})), "the entry is not that of a server");
+    }
+}

@@ -1,0 +1,130 @@
+//! Holds arguments against a server's schemas before any load, since most servers answer a typing mistake quickly and
+//! with HTTP 200. Nothing is ever fetched: a schema that refers to another document cannot be used.
+
+use jsonschema::Validator;
+use mcpramp_model::discovery::Discovery;
+use mcpramp_model::mistake::{Mistake, suggest};
+use mcpramp_model::rows::Rows;
+use mcpramp_model::secrets::Redactor;
+use mcpramp_model::step::{Action, Input, Step};
+use mcpramp_model::tool::Tool;
+use mcpramp_report::text::clipped;
+use serde_json::{Map, Value, json};
+
+use super::Error;
+
+const INSTANCES_SAMPLED: u64 = 200;
+const ROWS_SAMPLED: u64 = 10_000;
+/// Keeps the check short when each call's arguments are large.
+const BYTES_SAMPLED: usize = 16 << 20;
+
+fn compile(schema: &Value) -> Result<Validator, String> {
+    jsonschema::options().offline().build(schema).map_err(|error| located(&error))
+}
+
+fn located(error: &jsonschema::ValidationError<'_>) -> String {
+    match error.instance_path().as_str() {
+        "" => error.to_string(),
+        path => format!("at {path}, {error}"),
+    }
+}
+
+/// What is wrong with a tool's schemas.
+pub(super) fn problems(tool: &Tool) -> Vec<String> {
+    let input = match tool.input_schema() {
+        schema if schema["type"] != "object" => Some(r#"its root does not have the type "object""#.into()),
+        schema => compile(schema).err().or_else(|| tool.header_params().err()),
+    };
+    let output =
+        tool.definition.get("outputSchema").filter(|schema| !schema.is_null()).and_then(|schema| compile(schema).err());
+    let named = [("inputSchema", input), ("outputSchema", output)];
+    named.into_iter().filter_map(|(name, problem)| Some(format!("{name}: {}", problem?))).collect()
+}
+
+/// A prompt lists its arguments, which are all strings.
+fn prompt_schema(prompt: &Value) -> Value {
+    let arguments = prompt["arguments"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|argument| Some((argument["name"].as_str()?, argument)));
+    let required: Vec<_> =
+        arguments.clone().filter(|(_, argument)| argument["required"] == true).map(|(name, _)| name).collect();
+    let properties: Map<_, _> = arguments.map(|(name, _)| (name.into(), json!({"type": "string"}))).collect();
+    json!({"required": required, "properties": properties})
+}
+
+/// Refuses a step whose sample does not fit. Returns a warning where something looks wrong but may be meant.
+pub(super) fn preflight(
+    step: &Step,
+    tables: &[Rows],
+    discovery: &Discovery,
+    redactor: &Redactor,
+) -> Result<Option<String>, Error> {
+    let (name, schema) = match &step.action {
+        Action::Tool { name, .. } => (name, discovery.tool(name).map_err(Error::Usage)?.input_schema().clone()),
+        Action::Prompt { name } => (name, prompt_schema(discovery.prompt(name).map_err(Error::Usage)?)),
+        Action::Resource | Action::List(_) => return Ok(None),
+    };
+    // Redaction comes before anything is cut.
+    let safe = |text: &str| clipped(&redactor.redact(text), 400);
+    let validator = match compile(&schema) {
+        Ok(validator) => validator,
+        Err(_) if schema.is_null() => return Ok(None),
+        Err(problem) => {
+            return Ok(Some(safe(&format!(
+                "The arguments of {name} were not checked, because its schema is not usable: {problem}"
+            ))));
+        }
+    };
+    let (mut warning, mut bytes) = (None, 0);
+    for (row, json) in sample(step, tables) {
+        let arguments: Value = serde_json::from_slice(&json).unwrap_or_default();
+        let stranger = unknown_argument(&arguments, &schema);
+        if let Err(error) = validator.validate(&arguments) {
+            let hint = stranger.map(|stranger| stranger + " ").unwrap_or_default();
+            let remedy = safe(&format!("{hint}Mend the arguments, or send them anyway with --no-validate."));
+            let mistake = Mistake::new(
+                safe(&format!("the arguments do not fit the schema of `{name}`: {}", located(&error))),
+                remedy,
+            );
+            return Err(row.map_or_else(|| Error::Usage(mistake.clone()), |row| Error::Input(mistake.clone().at(row))));
+        }
+        warning = warning.or(stranger.map(|stranger| safe(&format!("{name} may ignore an argument. {stranger}"))));
+        bytes += json.len();
+        if bytes > BYTES_SAMPLED {
+            break;
+        }
+    }
+    Ok(warning)
+}
+
+/// Inputs from all over the run, each with its place in a file if it has one.
+fn sample<'a>(step: &'a Step, tables: &'a [Rows]) -> Box<dyn Iterator<Item = (Option<String>, Vec<u8>)> + 'a> {
+    match &step.input {
+        None => Box::new(std::iter::empty()),
+        Some(Input::Template(template)) => Box::new((0..INSTANCES_SAMPLED).map(|n| {
+            let mut json = Vec::new();
+            template.render(n, &mut json);
+            (None, json)
+        })),
+        Some(Input::Row { table, .. }) => {
+            let rows = &tables[*table];
+            let indices = (0..rows.count() as usize).step_by(rows.count().div_ceil(ROWS_SAMPLED) as usize);
+            Box::new(indices.map(|index| (Some(rows.place(index)), rows.get(index).to_vec())))
+        }
+    }
+}
+
+/// Most servers ignore an argument that they do not know, so a misspelt optional one changes the test unnoticed.
+fn unknown_argument(arguments: &Value, schema: &Value) -> Option<String> {
+    let is_open = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"]
+        .iter()
+        .any(|keyword| schema.get(keyword).is_some_and(|value| *value != false));
+    let known = schema["properties"].as_object().filter(|known| !known.is_empty() && !is_open)?;
+    let stranger = arguments.as_object()?.keys().find(|name| !known.contains_key(*name))?;
+    Some(format!(
+        "It has no `{stranger}`. {}",
+        suggest(stranger, &known.keys().map(String::as_str).collect::<Vec<_>>())
+    ))
+}
