@@ -189,7 +189,7 @@ async fn supervise(pacer: Rc<Pacer>, pass: Pass, orders: &mut watch::Receiver<Or
             pacer.stop(stop);
         }
         tokio::select! {
-            _ = &mut running => return,
+            ended = &mut running => return ended.unwrap_or_else(|crash| std::panic::resume_unwind(Box::new(crash))),
             changed = orders.changed(), if !is_orphaned => is_orphaned = changed.is_err(),
         }
     }

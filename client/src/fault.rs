@@ -16,7 +16,8 @@ use crate::http::Head;
 pub struct Fault {
     pub class: ErrorClass,
     pub message: String,
-    /// The `data` of a JSON-RPC error, or the result that had `isError` if results are kept.
+    /// The `data` of a JSON-RPC error; the result that had `isError`, if results are kept; or the issuers that a
+    /// server points to.
     pub data: Option<Box<Value>>,
     /// What to do about it, where only the client can tell.
     pub remedy: Option<&'static str>,

@@ -51,7 +51,7 @@ pub struct Opening {
     pub leg: Leg,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
     pub latency: Duration,

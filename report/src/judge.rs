@@ -35,6 +35,11 @@ pub(crate) fn judge(plan: &Plan, totals: &Totals, instances: &Instances) -> Judg
     if is_aborted {
         judgement.validity_problems.push("The run was aborted, because no agent was left.".into());
     }
+    if instances.lost > 0 && totals.agents.iter().all(|agent| agent.loss.is_none()) {
+        judgement
+            .validity_problems
+            .push("Every agent finished, yet calls are missing. This is a bug in mcpramp; please report it.".into());
+    }
     for agent in &totals.agents {
         if let Some(reason) = &agent.loss {
             let text =

@@ -1,5 +1,7 @@
 //! Numbers and foreign text, as a terminal shows them.
 
+use std::collections::BTreeMap;
+
 use mcpramp_model::plan::Choice;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -110,8 +112,13 @@ pub fn choice(choice: &Choice) -> (String, Option<String>) {
         0 => "tools/list, since no read-only tool can be called from its schema alone".into(),
         _ => some_of(choice.chosen.iter().map(|name| clipped(name, 40)), 12),
     };
-    let skipped =
-        choice.skipped.iter().map(|tool| format!("{} ({})", clipped(&tool.name, 40), clipped(&tool.reason, 60)));
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    choice.skipped.iter().for_each(|tool| by_reason.entry(&tool.reason).or_default().push(clipped(&tool.name, 40)));
+    let mut groups: Vec<_> = by_reason.into_iter().collect();
+    groups.sort_by_key(|(_, names)| std::cmp::Reverse(names.len()));
+    let skipped = groups
+        .into_iter()
+        .map(|(reason, names)| format!("{} ({})", some_of(names.into_iter(), 8), clipped(reason, 60)));
     (chosen, (skipped.len() > 0).then(|| some_of(skipped, 6)))
 }
 

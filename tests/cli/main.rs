@@ -2,11 +2,18 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod auth;
 mod cancelling;
+mod costs;
 mod faults;
 mod fleet;
+mod gateways;
+mod http2;
 mod load;
 mod mistakes;
 mod outputs;
+mod rounds;
 mod sdk;
+mod sessions;
 mod support;
+mod visits;

@@ -10,6 +10,7 @@ fn each_mistake_is_named_before_any_load() {
     bench.write("bad.jsonl", "{\"text\": \"a\"}\n".repeat(16) + "{\"text\": }\n");
     bench.write("latin1.jsonl", b"{}\n{\"text\": \"caf\xe9\"}\n");
     bench.write("good.jsonl", "{\"text\": \"a\"}\n");
+    bench.write("unfit.jsonl", "{\"text\": \"a\"}\n\n{\"text\": null}\n");
     for (flags, code, expected) in [
         ("--tool ecko", 4, "Did you mean `echo`?"),
         ("--tool echo", 4, "needs the argument `text`"),
@@ -18,6 +19,16 @@ fn each_mistake_is_named_before_any_load() {
         ("--tool echo --args {} --args {}", 4, "given 2 times, for 1 tool"),
         ("--tool echo=0", 4, "not a weight"),
         ("--args {}", 4, "--tool"),
+        (r#"--tool echo --args '{"text":5}'"#, 4, r#"at /text, 5 is not of type "string""#),
+        (r#"--tool echo --args '{"txet":"a"}'"#, 4, "Did you mean `text`?"),
+        ("--tool echo --args-file unfit.jsonl", 6, "unfit.jsonl: line 3: the arguments do not fit"),
+        ("--prompt gret", 4, "Did you mean `greet`?"),
+        ("--prompt greet", 4, r#""who" is a required property"#),
+        ("--answers '{\"a\":1}'", 4, "forms by key"),
+        ("--processes 2", 4, "for stdio servers"),
+        ("--capabilities flying", 4, "elicitation,sampling"),
+        ("--oauth-client-id me", 4, "--oauth-client-secret"),
+        ("--cert good.jsonl", 6, "no certificate"),
         ("--rate fast", 4, "Write it like 50"),
         ("--rate -5", 4, "not a rate"),
         ("--duration 10", 4, "Write 10s"),

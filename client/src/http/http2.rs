@@ -158,22 +158,27 @@ impl Pool {
         self.connections.borrow_mut().retain(|connection| !is_stale(connection));
         let is_too_narrow = || self.connections.borrow().len() < self.spread();
         let is_capped = || lane == Lane::Load && self.cap.is_some() && !is_too_narrow();
-        let mut is_widening = is_too_narrow() && self.dialing.try_lock().is_ok();
+        // One call widens the pool, and the others do not wait for it.
+        let mut dialing = is_too_narrow().then(|| self.dialing.try_lock().ok()).flatten();
         loop {
-            if let Some(seat) = (!is_widening).then(|| self.free_seat()).flatten() {
+            if let Some(_alone) = dialing.take() {
+                self.dialer.log.note(|tally| tally.cold_requests += 1);
+                Box::pin(async { self.adopt(self.dialer.dial().await?).await }).await?;
+            }
+            if let Some(seat) = self.free_seat() {
                 return Ok(seat);
             }
             if is_capped() {
                 log.is_queued = true;
                 self.has_room.notified().await;
                 log.is_queued = false;
-            } else if let Ok(_alone) = self.dialing.try_lock() {
-                self.dialer.log.note(|tally| tally.cold_requests += 1);
-                Box::pin(async { self.adopt(self.dialer.dial().await?).await }).await?;
-            } else {
-                drop(self.dialing.lock().await);
+                continue;
             }
-            is_widening = false;
+            let alone = self.dialing.lock().await;
+            if let Some(seat) = self.free_seat() {
+                return Ok(seat);
+            }
+            dialing = (!is_capped()).then_some(alone);
         }
     }
 

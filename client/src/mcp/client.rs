@@ -129,6 +129,7 @@ impl Client {
             false => opening::initialize(link, &self.dialect, Some(revision)).await?,
         };
         self.note_opened(revision, started);
+        link.listen().await;
         Ok((greeting.leg, greeting.answered_at))
     }
 

@@ -49,6 +49,7 @@ pub(super) async fn discover(target: &Target, options: Rc<Options>) -> Result<(S
         }
     };
     let Opened { link, greeting, first_answer_at } = opened;
+    link.listen().await;
     client.dialect.revision = greeting.revision;
     let opening = Opening {
         verdict: Verdict { revision: greeting.revision, http },

@@ -1,5 +1,6 @@
 //! What all the sessions with one URL have in common.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use http::header::{COOKIE, HOST};
@@ -19,6 +20,8 @@ pub(super) struct Endpoint {
     /// The user's `Cookie` header, which each session's jar starts from.
     pub(super) cookies: Option<String>,
     pub(super) token: Option<Rc<TokenKeeper>>,
+    /// Behind some proxies a stream is silent until its first event, and then no later session waits for it.
+    pub(super) holds_back_stream_headers: Cell<bool>,
 }
 
 impl Endpoint {
@@ -42,6 +45,7 @@ impl Endpoint {
             headers,
             cookies: given(COOKIE.as_str()).map(String::from),
             token: None,
+            holds_back_stream_headers: Cell::new(false),
         })
     }
 }

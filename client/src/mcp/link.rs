@@ -90,17 +90,20 @@ impl Link {
     /// Ends the legacy handshake.
     pub(super) async fn establish(&self, revision: Revision) -> Result<(), Fault> {
         const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
-        if let Some(sender) = self.sender() {
-            sender.announce(revision);
-            // Awaited, since a call on another connection could otherwise overtake it.
-            sender.tell(INITIALIZED).await?;
+        if let Wire::Stdio(stdio) = &self.wire {
+            stdio.tell(INITIALIZED);
         }
-        match &self.wire {
-            Wire::Streamable(http) => http.listen(),
-            Wire::OldSse(_) => {}
-            Wire::Stdio(stdio) => stdio.tell(INITIALIZED),
+        let Some(sender) = self.sender() else { return Ok(()) };
+        sender.announce(revision);
+        // Awaited, since a call on another connection could otherwise overtake it.
+        sender.tell(INITIALIZED).await
+    }
+
+    /// Opens the stream for a legacy server's own messages, where that is a separate one.
+    pub(super) async fn listen(&self) {
+        if let Wire::Streamable(http @ Streamable { is_modern: false, .. }) = &self.wire {
+            http.listen().await;
         }
-        Ok(())
     }
 
     /// The tokens and cookies that were obtained on the way.

@@ -229,6 +229,41 @@ mod tests {
         }
     }
 
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(2000))]
+
+        #[test]
+        fn no_reply_is_read_as_a_success_unless_it_is_json_with_our_id(
+            pieces in proptest::collection::vec(proptest::sample::select(PIECES), 0..14), id in 6..9u8,
+        ) {
+            let members = format!(r#""id":{id},"result":{{{}}}"#, pieces.concat());
+            let is_sound = id == 7 && serde_json::from_str::<serde::de::IgnoredAny>(&format!("{{{members}}}")).is_ok();
+            proptest::prop_assert!(answer(&members).is_err() || is_sound);
+        }
+    }
+
+    const PIECES: &[&str] = &[
+        r#""content":[{"text":""#,
+        r#""}]"#,
+        r#""resultType":"task""#,
+        r#""isError":true"#,
+        r#""task":"#,
+        r#""nextCursor":"#,
+        r"\u00e9",
+        r"\ud83d",
+        r"\u",
+        r"\",
+        "é",
+        ",",
+        "[",
+        "]",
+        "{",
+        "}",
+        "\"",
+        "null",
+        "1e999",
+    ];
+
     #[test]
     fn a_batch_gives_each_of_its_messages() {
         let mut kinds = Vec::new();

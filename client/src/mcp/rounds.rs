@@ -14,7 +14,7 @@ use super::message::{self, Answer};
 use super::operation::Operation;
 use super::outline::ResultType;
 use super::session::Reply;
-use crate::call_log::CallLog;
+use crate::call_log::{CallLog, Keep};
 use crate::fault::Fault;
 
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -47,7 +47,8 @@ impl Rounds<'_> {
             };
             if answer.result_type == ResultType::Task {
                 let outcome = self.follow_task(*interim).await?;
-                return Reply::new(Answer { bytes: self.bytes, ..outcome });
+                let result = outcome.result.filter(|_| self.log.keep != Keep::Nothing);
+                return Reply::new(Answer { bytes: self.bytes, result, ..outcome });
             }
             let mut additions = String::new();
             if let Some(requests) = interim["inputRequests"].as_object().filter(|requests| !requests.is_empty()) {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use mcpramp_model::measure::ErrorClass;
 use mcpramp_model::target::Revision;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::message::{self, Answer, Kind};
@@ -21,6 +22,8 @@ use crate::sse::EventDecoder;
 const DEFAULT_RETRY: Duration = Duration::from_millis(100);
 /// Keeps a server that closes its GET stream at once from being asked for it without pause.
 const SHORTEST_LISTENING_PAUSE: Duration = Duration::from_secs(1);
+
+const LISTENING_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Streamable {
     pub(super) sender: Rc<Sender>,
@@ -87,12 +90,15 @@ impl Streamable {
     }
 
     /// Holds open the stream on which a legacy server speaks unasked, as real clients do. It need not offer one.
-    pub(super) fn listen(&self) {
-        let sender = self.sender.clone();
+    /// Returns once the server has answered for it, since what it says before then may be lost.
+    pub(super) async fn listen(&self) {
+        let (sender, (answered, answer)) = (self.sender.clone(), oneshot::channel());
+        let mut answered = Some(answered);
         self.listener.borrow_mut().spawn_local(async move {
             let mut events = EventDecoder::default();
             while !sender.is_lost() {
                 let opened = sender.get(events.last_id(), &mut CallLog::default()).await;
+                answered.take().into_iter().for_each(|answered| _ = answered.send(()));
                 let Some(mut response) = opened.ok().filter(|response| response.head.media == Media::EventStream)
                 else {
                     return;
@@ -103,6 +109,10 @@ impl Streamable {
                 tokio::time::sleep(events.retry().unwrap_or_default().max(SHORTEST_LISTENING_PAUSE)).await;
             }
         });
+        let is_shy = &self.sender.endpoint.holds_back_stream_headers;
+        if !is_shy.get() && tokio::time::timeout(LISTENING_PATIENCE, answer).await.is_err() {
+            is_shy.set(true);
+        }
     }
 
     pub(super) async fn close(&self) {

@@ -118,3 +118,29 @@ async fn reachable(addresses: &[SocketAddr]) -> Result<Vec<SocketAddr>, Fault> {
     reached.rotate_left(start);
     Ok(reached)
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::{TcpListener, TcpSocket};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn connections_go_round_the_addresses_that_can_be_reached() {
+        let listeners =
+            [TcpListener::bind("127.0.0.1:0").await.unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap()];
+        let deaf = TcpSocket::new_v4().unwrap();
+        deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let mut open = listeners.each_ref().map(|listener| listener.local_addr().unwrap());
+        let addresses = reachable(&[deaf.local_addr().unwrap(), open[0], open[1]]).await.unwrap();
+        let (dialer, mut peers) =
+            (Dialer { addresses, turn: Cell::new(0), tls: None, log: TransportLog::default() }, Vec::new());
+        for _ in 0..4 {
+            let Ok(Either::Left(tcp)) = dialer.dial().await else { panic!("no plain connection") };
+            peers.push(tcp.peer_addr().unwrap());
+        }
+        peers.sort();
+        open.sort();
+        assert_eq!(peers, [open[0], open[0], open[1], open[1]]);
+    }
+}

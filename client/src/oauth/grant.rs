@@ -88,7 +88,8 @@ pub(crate) async fn find_grant(server: &HttpServer, oauth: &OAuth, challenge: &s
         _ => {
             let remedy =
                 "Credentials go only to an issuer that you name. If you trust that one, pass it as --oauth-issuer.";
-            return Err(refuse(format!("it points to the issuer {}", issuers.join(" or ")), remedy));
+            let fault = refuse(format!("it points to the issuer {}", issuers.join(" or ")), remedy);
+            return Err(Fault { data: Some(Box::new(issuers.into())), ..fault });
         }
     };
     let resource = resource(server, metadata["resource"].as_str())?;

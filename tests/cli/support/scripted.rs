@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub(crate) method: String,
+    pub(crate) path: String,
     pub(crate) headers: HashMap<String, String>,
     pub(crate) body: Value,
+    pub(crate) text: String,
     /// Numbers the connections from 0.
     pub(crate) connection: usize,
 }
@@ -60,6 +62,14 @@ impl Scripted {
         server
     }
 
+    pub(crate) fn origin(&self) -> &str {
+        self.url.trim_end_matches("/mcp")
+    }
+
+    pub(crate) fn requests_to(&self, path: &str) -> Vec<Request> {
+        self.requests.lock().unwrap().iter().filter(|request| request.path == path).cloned().collect()
+    }
+
     pub(crate) fn requests(&self, rpc_method: &str) -> Vec<Request> {
         self.requests.lock().unwrap().iter().filter(|request| request.body["method"] == rpc_method).cloned().collect()
     }
@@ -78,7 +88,14 @@ fn read_request(mut stream: &TcpStream, connection: usize) -> Option<Request> {
         let headers: HashMap<String, String> = head.headers.iter().map(text).collect();
         if bytes.len() - start >= headers.get("content-length").map_or(0, |length| length.parse().unwrap()) {
             let body = serde_json::from_slice(&bytes[start..]).unwrap_or_default();
-            return Some(Request { method: head.method?.into(), headers, body, connection });
+            return Some(Request {
+                method: head.method?.into(),
+                path: head.path?.into(),
+                headers,
+                body,
+                text: String::from_utf8_lossy(&bytes[start..]).into(),
+                connection,
+            });
         }
     }
 }
@@ -89,8 +106,8 @@ impl Exchange<'_> {
     }
 
     /// Returns whether the client is still there.
-    pub(crate) fn write(&self, text: &str) -> bool {
-        (&mut &*self.stream).write_all(text.as_bytes()).is_ok()
+    pub(crate) fn write(&self, bytes: impl AsRef<[u8]>) -> bool {
+        (&mut &*self.stream).write_all(bytes.as_ref()).is_ok()
     }
 
     pub(crate) fn hang_up(&self) {
@@ -100,7 +117,7 @@ impl Exchange<'_> {
     /// `head` is the status, and any more header lines after it.
     pub(crate) fn reply(&self, head: &str, body: impl ToString) {
         let body = body.to_string();
-        self.write(&format!(
+        self.write(format!(
             "HTTP/1.1 {head}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
         ));
@@ -124,7 +141,7 @@ impl Exchange<'_> {
 
     /// An empty chunk ends the stream.
     pub(crate) fn chunk(&self, text: &str) -> bool {
-        self.write(&format!("{:x}\r\n{text}\r\n", text.len()))
+        self.write(format!("{:x}\r\n{text}\r\n", text.len()))
     }
 
     pub(crate) fn answer_as_modern(&self) {

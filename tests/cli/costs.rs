@@ -1,0 +1,59 @@
+//! Bytes and tokens, and the check of arguments before the load.
+
+use serde_json::json;
+
+use crate::support::scripted::Scripted;
+use crate::support::{Bench, errors};
+
+#[test]
+fn tokens_are_labelled_and_leave_out_the_envelope_and_the_images() {
+    let bench = Bench::new();
+    let url = bench.http_server("");
+    for (flags, method, tokens) in [
+        ("", "estimate: 4 bytes a token", 2.75),
+        ("--bytes-per-token 2.2", "estimate: 2.2 bytes a token", 5.0),
+        ("--tokenizer o200k", "count: o200k", 2.0),
+    ] {
+        let report = bench.load(&format!("{url} --tool picture -n 5 {flags}"), 0);
+        let (step, list) = (&report.steps[0], &report.discovery.tools_list);
+        assert_eq!((report.token_method.as_str(), step.tokens.mean, step.tokens.count), (method, Some(tokens), 5));
+        assert_eq!((step.text_bytes.mean, step.media_bytes.mean), (Some(11.0), Some(3000.0)));
+        assert_eq!(list.tokens, list.definitions.iter().map(|definition| definition.tokens).sum::<u64>());
+        assert!(list.definitions.iter().map(|definition| definition.bytes).sum::<u64>() < list.bytes);
+    }
+}
+
+#[test]
+fn a_tokenizer_sees_only_a_sample() {
+    let bench = Bench::new();
+    let report = bench
+        .load(&format!("--tool picture --rate 200 --duration 1s --tokenizer cl100k -- {}", bench.stdio_server("")), 0);
+    let step = &report.steps[0];
+    assert!(step.text_bytes.count == 200 && (1..200).contains(&step.tokens.count), "{step:?}");
+}
+
+#[test]
+fn arguments_that_do_not_fit_go_out_only_on_request() {
+    let bench = Bench::new();
+    let report =
+        bench.load(&format!(r#"{} --tool echo --args '{{"text":5}}' -n 2 --no-validate"#, bench.http_server("")), 2);
+    assert_eq!(errors(&report), [("tool_error", 2)]);
+}
+
+#[test]
+fn a_misspelt_optional_argument_or_a_schema_that_cannot_be_used_is_a_warning() {
+    let bystander = Scripted::modern(|_| {});
+    let remote = json!({"type": "object", "properties": {"a": {"$ref": bystander.url}}});
+    let tools = json!([{"name": "t", "inputSchema": {"type": "object", "properties": {"limit": {}}}}, {"name": "u", "inputSchema": remote}]);
+    let server = Scripted::start(move |exchange| match exchange.rpc_method() {
+        "tools/list" => exchange.reply("200 OK", exchange.response(json!({"tools": tools}))),
+        _ => exchange.answer_as_modern(),
+    });
+    let report = Bench::new().load(&format!(r#"{} --tool t --tool u --args '{{"limt":5}}' -n 2"#, server.url), 0);
+    let warnings: Vec<_> = report.observations.iter().filter(|observation| observation.rule == "preflight").collect();
+    assert!(
+        warnings[0].text.contains("Did you mean `limit`?") && warnings[1].text.contains("not checked"),
+        "{warnings:?}"
+    );
+    assert!(bystander.requests_to("/mcp").is_empty());
+}
