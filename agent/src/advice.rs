@@ -22,14 +22,22 @@ pub(crate) fn on_own_failure(attempt: &str, error: &io::Error) -> Mistake {
 }
 
 pub(crate) fn on_fault(fault: &Fault, target: &Target, redactor: &Redactor) -> Mistake {
+    explain(fault, &target.server.to_string(), remedy(fault, Some(target)), redactor)
+}
+
+pub(crate) fn on_origin_fault(fault: &Fault, origin: &str, redactor: &Redactor) -> Mistake {
+    explain(fault, origin, remedy(fault, None), redactor)
+}
+
+fn remedy(fault: &Fault, target: Option<&Target>) -> &'static str {
     let says = |words: &str| fault.message.contains(words);
-    let remedy = match (&target.server, fault.class, fault.status()) {
+    match (target.map(|target| &target.server), fault.class, fault.status()) {
         _ if let Some(remedy) = fault.remedy => remedy,
         (_, ErrorClass::Generator, _) => RAISE_LIMITS,
-        (Server::Stdio(_), ErrorClass::Timeout, _) => {
+        (Some(Server::Stdio(_)), ErrorClass::Timeout, _) => {
             "Check that it speaks MCP on stdin and stdout. If it is only slow to start, raise --timeout."
         }
-        (Server::Stdio(_), ErrorClass::Connect, _) => {
+        (Some(Server::Stdio(_)), ErrorClass::Connect, _) => {
             "Check that the command runs by hand. It gets only a few environment variables; pass more with --env."
         }
         (_, ErrorClass::Timeout, _) => "Check the address and any firewall, or raise --timeout.",
@@ -51,11 +59,16 @@ pub(crate) fn on_fault(fault: &Fault, target: &Target, redactor: &Redactor) -> M
         }
         (_, _, Some(404 | 405)) => "Check the URL's path; most MCP servers are at /mcp.",
         (_, _, Some(429 | 501..)) => "Try again when the server is ready.",
-        _ if target.revision.is_some() => "Leave out --protocol to use a revision that the server speaks.",
+        _ if target.is_some_and(|target| target.revision.is_some()) => {
+            "Leave out --protocol to use a revision that the server speaks."
+        }
         _ => "Check that this is an MCP server, and its log.",
-    };
+    }
+}
+
+fn explain(fault: &Fault, server: &str, remedy: &str, redactor: &Redactor) -> Mistake {
     let message = Failure::new(fault.class, &fault.message, redactor).message;
     let code =
         if matches!(fault.class, ErrorClass::JsonRpc(_)) { format!(" ({})", fault.class) } else { String::new() };
-    Mistake::new(format!("{}: {message}{code}", redactor.redact(&target.server.to_string())), remedy)
+    Mistake::new(format!("{}: {message}{code}", redactor.redact(server)), remedy)
 }

@@ -95,9 +95,9 @@ impl Crew {
         }
     }
 
-    /// Stops the workers at once, and returns what they had not yet handed over.
+    /// Stops the workers, which run only their `always` steps, and returns what they had not yet handed over.
     pub(crate) async fn disband(mut self) -> impl Iterator<Item = Notice> {
-        self.stop(Stop::AT_ONCE);
+        self.stop(Stop::ORPHANED);
         while let Some((index, event)) = self.events.recv().await {
             self.take(index, event);
         }

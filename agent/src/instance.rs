@@ -1,18 +1,18 @@
-//! One pass through a workflow's steps, and what it adds to the measurements.
+//! One pass through a workflow's steps, under load.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use mcpramp_client::{CallLog, Keep, Session};
-use mcpramp_model::content::visible_text;
-use mcpramp_model::measure::{ErrorClass, InstanceTally};
+use mcpramp_client::{CallLog, Client, Cookies, Keep, Session};
+use mcpramp_model::measure::{ErrorClass, Failure, InstanceTally};
 use mcpramp_model::mix::Pick;
-use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
-use mcpramp_model::step::{Input, Step};
+use mcpramp_model::template::Values;
 
 use crate::executor::Outcome;
 use crate::pacer::Pacer;
-use crate::sample::StepSample;
+use crate::sample::Sampler;
+use crate::sequence::{Ended, Ending, Fate, Witness};
+use crate::step::{Draft, State};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Instance {
@@ -22,122 +22,47 @@ pub(crate) struct Instance {
     pub(crate) is_warmup: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
-    Succeeded,
-    Failed {
-        is_partial: bool,
-        timed_out: bool,
-    },
-    /// Dropped, because the target left no room under a cap.
-    CrowdedOut,
-    /// Dropped, because its timeout had passed before the worker got to it.
-    TooLate,
-    Interrupted,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Ending {
-    pub(crate) fate: Fate,
-    pub(crate) at: Offset,
-    /// Of its steps together.
-    pub(crate) latency: Duration,
-}
-
 impl Instance {
-    pub(crate) async fn run(self, pacer: &Pacer, session: &Session, buffer: &mut Vec<u8>) -> Ending {
-        let (worker, executor) = (&pacer.worker, &pacer.executor);
-        let mut ending = Ending { fate: Fate::Succeeded, at: self.due, latency: Duration::ZERO };
-        let steps = worker.plan.workflows[self.pick.workflow].steps.iter();
-        for (step, index) in steps.zip(worker.first_steps[self.pick.workflow]..) {
-            let is_sampled = !self.is_warmup && pacer.recorder.borrow_mut().wants_text(index);
-            let mut log = CallLog::keeping(if is_sampled { Keep::Result } else { Keep::Nothing });
-            let (input, due) = (self.input(step, &worker.plan, buffer), ending.at);
-            let (outcome, at) = executor.run(&worker.steps[index], session, input, due, &mut log).await;
-            ending = Ending {
-                fate: self.record_step(pacer, index, due..at, &outcome, &log),
-                at,
-                latency: ending.latency + at.since(due),
-            };
-            if ending.fate != Fate::Succeeded {
-                break;
-            }
-        }
-        ending
+    pub(crate) async fn run(self, pacer: &Pacer, session: Option<&Session>, draft: &mut Draft) -> Ending {
+        let (worker, cookies) = (&pacer.worker, Cookies::default());
+        let row = worker.row_sources[self.pick.workflow]
+            .map_or(&[][..], |source| source.row(&worker.plan, self.n, self.pick));
+        let values = Values { n: self.n, row, shared: &worker.plan.context.captured, own: Vec::new() };
+        let (steps, mut state) =
+            (worker.step_ranges[self.pick.workflow].clone(), State { values, cookies: &cookies, session, draft });
+        worker.program.run(steps, &pacer.executor, &mut state, self.due, &mut Sampler::new(pacer, self.is_warmup)).await
     }
 
     /// Setting the session up is timed apart: the first step is due that much later. Returns the session, to be closed.
-    pub(crate) async fn run_in_own_session(self, pacer: &Pacer, buffer: &mut Vec<u8>) -> (Ending, Option<Session>) {
+    pub(crate) async fn run_in_own_session(
+        self,
+        pacer: &Pacer,
+        client: &Client,
+        draft: &mut Draft,
+    ) -> (Ending, Option<Session>) {
         let (worker, executor) = (&pacer.worker, &pacer.executor);
-        let (first, started) = (worker.first_steps[self.pick.workflow], executor.clock.now());
-        let (outcome, at) = match executor.open_session(&worker.steps[first], &worker.client, self.due).await {
-            (Outcome::Succeeded(session), opened) => {
+        let (mut steps, started) = (worker.step_ranges[self.pick.workflow].clone(), executor.clock.now());
+        let first = &worker.program.steps[steps.start].step;
+        let (outcome, at) = executor.attempt(first, self.due, || client.open_session(), |_| Instant::now()).await;
+        let mut sampler = Sampler::new(pacer, self.is_warmup);
+        let fate = match outcome {
+            Outcome::Succeeded(session) => {
                 return (
-                    Self { due: self.due + opened.since(started), ..self }.run(pacer, &session, buffer).await,
+                    Self { due: self.due + at.since(started), ..self }.run(pacer, Some(&session), draft).await,
                     Some(session),
                 );
             }
-            (Outcome::Failed(fault), at) => {
-                (Outcome::Failed(mcpramp_client::Fault::new(fault.class, format!("no session: {}", fault.message))), at)
-            }
-            (Outcome::Interrupted, at) => (Outcome::Interrupted, at),
-        };
-        (
-            Ending {
-                fate: self.record_step(pacer, first, self.due..at, &outcome, &CallLog::default()),
-                at,
-                latency: at.since(self.due),
-            },
-            None,
-        )
-    }
-
-    /// Returns what becomes of the instance if this step is its last.
-    fn record_step(
-        &self,
-        pacer: &Pacer,
-        index: usize,
-        time: std::ops::Range<Offset>,
-        outcome: &Outcome,
-        log: &CallLog,
-    ) -> Fate {
-        let (worker, mut recorder) = (&pacer.worker, pacer.recorder.borrow_mut());
-        let is_first = index == worker.first_steps[self.pick.workflow];
-        let sample = StepSample {
-            index,
-            due: time.start,
-            ended: time.end,
-            log,
-            clock: &pacer.executor.clock,
-            redactor: &worker.redactor,
-        };
-        match outcome {
-            Outcome::Interrupted => Fate::Interrupted,
-            Outcome::Failed(_) if is_first && log.is_queued && log.sent_at.is_none() => Fate::CrowdedOut,
             Outcome::Failed(fault) => {
-                sample.record_failure(fault, recorder.tally(time.end, self.is_warmup));
-                Fate::Failed { is_partial: !is_first, timed_out: fault.class == ErrorClass::Timeout }
+                let failure =
+                    Failure::new(fault.class, &format!("no session: {}", fault.message), &worker.program.redactor);
+                let (index, log) = (steps.next().unwrap_or_default(), &mut CallLog::keeping(Keep::Nothing));
+                sampler.record(Ended { index, time: self.due..at, log, outcome: Err((failure, None)) });
+                Fate::Failed { is_partial: false, timed_out: fault.class == ErrorClass::Timeout, was_sent: false }
             }
-            Outcome::Succeeded(reply) => {
-                sample.record_success(reply, recorder.tally(time.end, self.is_warmup));
-                reply.result.iter().for_each(|result| recorder.take_text(index, &visible_text(result)));
-                Fate::Succeeded
-            }
-        }
-    }
-
-    fn input<'a>(&self, step: &Step, plan: &'a Plan, buffer: &'a mut Vec<u8>) -> &'a [u8] {
-        match &step.input {
-            Some(Input::Template(template)) => {
-                buffer.clear();
-                template.render(self.n, buffer);
-                buffer
-            }
-            Some(Input::Row { table, is_shared }) => {
-                plan.tables[*table].shuffled(plan.seed, if *is_shared { self.n } else { self.pick.ordinal })
-            }
-            None => &[],
-        }
+            Outcome::Interrupted => Fate::Interrupted,
+        };
+        steps.for_each(|index| sampler.skipped(index, &""));
+        (Ending { fate, at, latency: at.since(self.due) }, None)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The process that generates load: a gRPC service, and behind it one single-threaded worker for each core.
 //!
 //! Read [`Agent`] first. An order goes from `service` through `conversation` and `crew` to a `worker`, whose `pacer`
-//! starts each `instance`; a sample goes back through its `recorder`.
+//! starts each `instance`, a `sequence` of steps; a `sample` goes back through its `recorder`.
 
 mod advice;
 mod clock;
@@ -13,7 +13,10 @@ mod pacer;
 mod platform;
 mod recorder;
 mod sample;
+mod sequence;
 mod service;
+mod step;
+mod sweep;
 mod walk;
 mod worker;
 

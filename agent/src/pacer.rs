@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Users};
 use mcpramp_model::quantity::Offset;
@@ -10,13 +11,18 @@ use tokio::sync::Notify;
 use tokio::task::{JoinSet, spawn_local, yield_now};
 
 use crate::executor::Executor;
-use crate::instance::{Ending, Fate, Instance};
+use crate::instance::Instance;
 use crate::recorder::Recorder;
+use crate::sequence::{Ending, Fate};
+use crate::step::Draft;
 use crate::worker::Worker;
 
 /// A worker that is behind reads replies after starting this many, so its backlog stays in the schedule as lag and
 /// does not turn into connections.
 const LONGEST_BURST: u32 = 32;
+
+/// A user whose call could not even be sent would otherwise try again thousands of times a second.
+const PAUSE_AFTER_NO_CONTACT: Duration = Duration::from_millis(50);
 
 pub(crate) struct Pacer {
     pub(crate) worker: Rc<Worker>,
@@ -25,7 +31,21 @@ pub(crate) struct Pacer {
     /// Nothing that is due from here on is started.
     stop_at: Cell<Offset>,
     went_idle: Notify,
-    spare_buffers: RefCell<Vec<Vec<u8>>>,
+    spare_drafts: RefCell<Vec<Draft>>,
+    /// Set if an instance panicked. It would never leave, and the pass never end.
+    has_crashed: Cell<bool>,
+}
+
+struct CrashAlert<'a>(&'a Pacer);
+
+impl Drop for CrashAlert<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.has_crashed.set(true);
+            self.0.stop(Stop::ORPHANED);
+            self.0.went_idle.notify_waiters();
+        }
+    }
 }
 
 impl Pacer {
@@ -37,13 +57,14 @@ impl Pacer {
             recorder,
             stop_at,
             went_idle: Notify::new(),
-            spare_buffers: RefCell::default(),
+            spare_drafts: RefCell::default(),
+            has_crashed: Cell::new(false),
         })
     }
 
     pub(crate) fn stop(&self, stop: Stop) {
         self.stop_at.update(|stop_at| stop_at.min(stop.at));
-        self.executor.cut_off_at(self.executor.clock.now().max(stop.at) + stop.grace);
+        self.executor.stop(stop);
     }
 
     /// Ends when every instance has, and the last interval has been handed over.
@@ -62,6 +83,7 @@ impl Pacer {
             }
         }
         while self.recorder.borrow().active() > 0 {
+            assert!(!self.has_crashed.get(), "an instance panicked");
             self.went_idle.notified().await;
         }
         let mut recorder = self.recorder.borrow_mut();
@@ -107,10 +129,10 @@ impl Pacer {
     }
 
     fn admit(self: &Rc<Self>, instance: Instance, seat: usize, now: Offset) {
-        let first_step = self.worker.plan.workflows[instance.pick.workflow].steps.first();
-        let refusal = if now >= self.executor.cutoff() {
+        let first_step = &self.worker.plan.workflows[instance.pick.workflow].steps[0];
+        let refusal = if now >= self.executor.cutoff(first_step) {
             Fate::Interrupted
-        } else if first_step.is_some_and(|step| now >= instance.due + step.timeout) {
+        } else if now >= instance.due + first_step.timeout {
             Fate::TooLate
         } else if self.recorder.borrow().active() >= self.worker.quota.max_in_flight {
             Fate::CrowdedOut
@@ -118,10 +140,11 @@ impl Pacer {
             self.recorder.borrow_mut().enter(now, instance.pick.workflow);
             let pacer = self.clone();
             spawn_local(async move {
-                let mut buffer = pacer.spare_buffers.borrow_mut().pop().unwrap_or_default();
+                let _alert = CrashAlert(&pacer);
+                let mut draft = pacer.spare_drafts.borrow_mut().pop().unwrap_or_default();
                 pacer.record_offer(&instance, pacer.executor.clock.now());
-                pacer.perform(instance, seat, &mut buffer).await;
-                pacer.spare_buffers.borrow_mut().push(buffer);
+                pacer.perform(instance, seat, &mut draft).await;
+                pacer.spare_drafts.borrow_mut().push(draft);
                 if pacer.recorder.borrow().active() == 0 {
                     pacer.went_idle.notify_waiters();
                 }
@@ -133,12 +156,12 @@ impl Pacer {
     }
 
     async fn be_user(self: Rc<Self>, users: Users, user: u64, seat: usize, pass: Pass) {
-        let (mut numbers, mut buffer) = (users.numbers(user, pass), Vec::new());
+        let (mut numbers, mut draft) = (users.numbers(user, pass), Draft::default());
         for shift in users.shifts(user, pass) {
             if self.wait_for(shift.window.start).await.is_none() {
                 return;
             }
-            for _ in 0..shift.instances {
+            for left in (0..shift.instances).rev() {
                 let due = self.executor.clock.now();
                 if due >= shift.window.end.min(self.stop_at.get()) {
                     break;
@@ -147,18 +170,24 @@ impl Pacer {
                 let instance = Instance { n, pick: self.worker.mix.pick(n), due, is_warmup: shift.is_warmup };
                 self.recorder.borrow_mut().enter(due, instance.pick.workflow);
                 self.record_offer(&instance, due);
-                if self.perform(instance, seat, &mut buffer).await != Fate::Succeeded {
-                    // A call may fail without ever waiting, and would then keep every other task from running.
-                    yield_now().await;
+                let pause = match self.perform(instance, seat, &mut draft).await {
+                    Fate::Succeeded => {
+                        self.worker.program.think_time(self.worker.step_ranges[instance.pick.workflow].end - 1, n)
+                    }
+                    Fate::Failed { was_sent: true, .. } => None,
+                    _ => Some(PAUSE_AFTER_NO_CONTACT),
+                };
+                if let Some(pause) = pause.filter(|_| left > 0) {
+                    self.wait_for(shift.window.end.min(self.executor.clock.now() + pause)).await;
                 }
             }
         }
     }
 
-    async fn perform(&self, instance: Instance, seat: usize, buffer: &mut Vec<u8>) -> Fate {
-        let (ending, own_session) = match self.worker.pooled_session(seat) {
-            Some(session) => (instance.run(self, session, buffer).await, None),
-            None => Box::pin(instance.run_in_own_session(self, buffer)).await,
+    async fn perform(&self, instance: Instance, seat: usize, draft: &mut Draft) -> Fate {
+        let (ending, own_session) = match self.worker.session_opener(instance.pick.workflow) {
+            None => (instance.run(self, self.worker.pooled_session(seat), draft).await, None),
+            Some(client) => Box::pin(instance.run_in_own_session(self, client, draft)).await,
         };
         self.record_ending(&instance, ending);
         let mut left_at = ending.at;
@@ -182,7 +211,10 @@ impl Pacer {
         let tally = recorder.tally(ended, instance.is_warmup);
         fate.record(latency, &mut tally.workflows[instance.pick.workflow]);
         if matches!(fate, Fate::Succeeded | Fate::Failed { .. }) {
-            tally.last_completion = tally.last_completion.max(Some(ended));
+            // Nothing completes at a timeout, and one hung call must not thin out the whole run's throughput.
+            if !matches!(fate, Fate::Failed { timed_out: true, .. }) {
+                tally.last_completion = tally.last_completion.max(Some(ended));
+            }
             if instance.n == 0 {
                 recorder.note_first_call(latency);
             }

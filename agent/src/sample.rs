@@ -1,32 +1,80 @@
-//! What one step that has ended adds to the measurements.
+//! What each step of an instance adds to the measurements.
 
-use mcpramp_client::{CallLog, Fault, Reply};
-use mcpramp_model::measure::{ErrorClass, ErrorGroup, Failure, StepTally, Tally};
-use mcpramp_model::quantity::Offset;
-use mcpramp_model::secrets::Redactor;
+use mcpramp_client::{CallLog, Keep, Reply};
+use mcpramp_model::content::visible_text;
+use mcpramp_model::measure::{ErrorClass, ErrorGroup, StepTally};
 
-use crate::clock::Clock;
+use crate::pacer::Pacer;
+use crate::sequence::{Ended, Witness};
+use crate::step::{CompiledStep, State};
 
 /// Later rounds of a request share one name.
 const ROUNDS_TOLD_APART: usize = 5;
 
-pub(crate) struct StepSample<'a> {
-    pub(crate) index: usize,
-    pub(crate) due: Offset,
-    pub(crate) ended: Offset,
-    pub(crate) log: &'a CallLog,
-    pub(crate) clock: &'a Clock,
-    pub(crate) redactor: &'a Redactor,
+pub(crate) struct Sampler<'a> {
+    pacer: &'a Pacer,
+    is_warmup: bool,
+    /// Whether the step under way is one whose result a tokenizer gets.
+    keeps_text: bool,
 }
 
-impl StepSample<'_> {
-    pub(crate) fn record_success(&self, reply: &Reply, tally: &mut Tally) {
-        let (step, log) = (&mut tally.steps[self.index], self.log);
+impl Witness for Sampler<'_> {
+    fn sending(&mut self, index: usize, _: &CompiledStep, _: &State<'_>) -> Keep {
+        self.keeps_text = !self.is_warmup && self.pacer.recorder.borrow_mut().wants_text(index);
+        if self.keeps_text { Keep::Result } else { Keep::Nothing }
+    }
+
+    fn ended(&mut self, ended: Ended<'_>, _: &mut State<'_>) {
+        self.record(ended);
+    }
+
+    fn skipped(&mut self, index: usize, _: &dyn std::fmt::Display) {
+        self.pacer.recorder.borrow_mut().tally(self.pacer.executor.clock.now(), self.is_warmup).steps[index].skipped +=
+            1;
+    }
+}
+
+impl<'a> Sampler<'a> {
+    pub(crate) fn new(pacer: &'a Pacer, is_warmup: bool) -> Self {
+        Self { pacer, is_warmup, keeps_text: false }
+    }
+
+    pub(crate) fn record(&self, Ended { index, time, log, outcome }: Ended<'_>) {
+        let mut recorder = self.pacer.recorder.borrow_mut();
+        let tally = recorder.tally(time.end, self.is_warmup);
+        let (step, latency) = (&mut tally.steps[index], time.end.since(time.start));
+        record_round_trips(log, step);
+        // Failures other than timeouts are usually fast, and would make an ailing server look good.
+        if outcome.as_ref().err().is_none_or(|(failure, _)| failure.class == ErrorClass::Timeout) {
+            step.latency.record_time(latency);
+            if let Some(sent_at) = log.sent_at {
+                step.service.record_time(time.end.since(self.pacer.executor.clock.offset_of(sent_at)));
+            }
+        } else {
+            step.failure_latency.record_time(latency);
+        }
+        match outcome {
+            Ok(reply) => {
+                self.record_success(index, &reply, log, step);
+                if let Some(result) = reply.result.filter(|_| self.keeps_text) {
+                    recorder.take_text(index, &visible_text(&result));
+                }
+            }
+            Err((example, _)) => {
+                step.errors.add(example.class, 1);
+                tally.errors.add(ErrorGroup { step: index, example, count: 1 });
+            }
+        }
+    }
+
+    fn record_success(&self, index: usize, reply: &Reply, log: &CallLog, step: &mut StepTally) {
+        let program = &self.pacer.worker.program;
         step.ok += 1;
-        self.record_round_trips(step);
-        self.record_latency(step);
         step.response_bytes.record(reply.bytes);
-        step.text_bytes.record(reply.content.text_bytes);
+        // No model is given the reply to a plain HTTP request.
+        if program.steps[index].step.action().is_some() {
+            step.text_bytes.record(reply.content.text_bytes);
+        }
         if reply.content.media_bytes > 0 {
             step.media_bytes.record(reply.content.media_bytes);
         }
@@ -38,42 +86,22 @@ impl StepSample<'_> {
             step.first_progress.record_time(progressed_at - sent_at);
         }
         for (name, time) in &log.server_timing {
-            step.server_timing.update(&self.redactor.redact(name), |times| times.record_time(*time));
+            step.server_timing.update(&program.redactor.redact(name), |times| times.record_time(*time));
         }
     }
+}
 
-    pub(crate) fn record_failure(&self, fault: &Fault, tally: &mut Tally) {
-        let (step, example) = (&mut tally.steps[self.index], Failure::new(fault.class, &fault.message, self.redactor));
-        tally.errors.add(ErrorGroup { step: self.index, example, count: 1 });
-        step.errors.add(fault.class, 1);
-        self.record_round_trips(step);
-        // Other failures are usually fast, and would make an ailing server look good.
-        if fault.class == ErrorClass::Timeout {
-            self.record_latency(step);
-        } else {
-            step.failure_latency.record_time(self.ended.since(self.due));
-        }
-    }
-
-    fn record_latency(&self, step: &mut StepTally) {
-        step.latency.record_time(self.ended.since(self.due));
-        if let Some(sent_at) = self.log.sent_at {
-            step.service.record_time(self.ended.since(self.clock.offset_of(sent_at)));
-        }
-    }
-
-    fn record_round_trips(&self, step: &mut StepTally) {
-        step.round_trips += u64::from(self.log.round_trips);
-        let mut round = 0;
-        for leg in &self.log.legs {
-            let is_round = leg.method == self.log.legs[0].method;
-            round += usize::from(is_round);
-            let name = match round {
-                2..ROUNDS_TOLD_APART if is_round => format!("{} #{round}", leg.method).into(),
-                ROUNDS_TOLD_APART.. if is_round => format!("{} #{ROUNDS_TOLD_APART}+", leg.method).into(),
-                _ => leg.method.clone(),
-            };
-            step.legs.update(&name, |times| times.record_time(leg.latency));
-        }
+fn record_round_trips(log: &CallLog, step: &mut StepTally) {
+    step.round_trips += u64::from(log.round_trips);
+    let mut round = 0;
+    for leg in &log.legs {
+        let is_round = leg.method == log.legs[0].method;
+        round += usize::from(is_round);
+        let name = match round {
+            2..ROUNDS_TOLD_APART if is_round => format!("{} #{round}", leg.method).into(),
+            ROUNDS_TOLD_APART.. if is_round => format!("{} #{ROUNDS_TOLD_APART}+", leg.method).into(),
+            _ => leg.method.clone(),
+        };
+        step.legs.update(&name, |times| times.record_time(leg.latency));
     }
 }

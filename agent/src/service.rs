@@ -23,6 +23,7 @@ use tracing::Instrument;
 use crate::conversation::{Conversation, End, breach};
 use crate::platform;
 
+const HANDOVER_LIMIT: Duration = Duration::from_millis(500);
 const PIPE_CAPACITY: usize = 256 << 10;
 /// How long a controller gets to read the last of its stream when the agent exits.
 const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
@@ -109,11 +110,8 @@ impl Agent {
             }
             Err(end) => end,
         };
-        // Only now, so that a controller that has heard the end finds the agent free.
-        match end {
-            End::Finished(transport) => conversation.tell(Notice::Finished(*transport)),
-            End::Refused(reason) => conversation.tell(Notice::Refusal(reason)),
-            End::Abandoned => {}
+        if let End::Refused(reason) = end {
+            conversation.tell(Notice::Refusal(reason));
         }
     }
 
@@ -123,6 +121,8 @@ impl Agent {
         let Order::Greet { version, run_id } = greeting? else {
             return Err(breach("it did not begin with a greeting"));
         };
+        // The controller before may have hung up just now.
+        _ = tokio::time::timeout(HANDOVER_LIMIT, self.occupant.subscribe().wait_for(Option::is_none)).await;
         let mut occupant = None;
         if version == VERSION {
             self.occupant.send_modify(|current| match current {
@@ -151,7 +151,6 @@ impl Agent {
         conversation.tell(Notice::Welcome(Welcome { host: platform::host(), capacity }));
         let end = conversation.serve(&self.shutdown).await;
         match &end {
-            End::Finished(_) => tracing::info!("finished"),
             End::Abandoned => tracing::info!("the controller hung up"),
             End::Refused(reason) => tracing::info!(reason = reason.cause, "gave up the run"),
         }

@@ -1,70 +1,146 @@
 //! Steps run once, outside any load.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use mcpramp_client::{CallLog, Client, Fault, Keep, Options, Session};
+use mcpramp_client::{Client, Cookies, Fault, Keep, Options, Session};
 use mcpramp_model::answers::Answers;
-use mcpramp_model::measure::Failure;
+use mcpramp_model::context::Context;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::secrets::Secrets;
-use mcpramp_model::step::{Action, Input, Step};
-use mcpramp_model::walk::{Opening, StepRecord, Transcript, Walk};
+use mcpramp_model::step::Action;
+use mcpramp_model::target::Target;
+use mcpramp_model::template::Values;
+use mcpramp_model::walk::{Message, Opening, Sequel, StepRecord, Transcript, Walk};
+use tokio_util::sync::CancellationToken;
 
-use crate::advice;
 use crate::clock::Clock;
-use crate::executor::{CompiledStep, Executor, Outcome};
+use crate::executor::Executor;
+use crate::sequence::{Ended, Fate, Program, Witness};
+use crate::step::{CompiledStep, Draft, State};
+use crate::{advice, sweep};
 
-pub(crate) async fn take(walk: Walk) -> Result<Transcript, Mistake> {
-    let explain = |fault| advice::on_fault(&fault, &walk.target, &walk.secrets.redactor());
-    let clock = Clock::new(Instant::now()).map_err(|error| advice::on_own_failure("cannot make a timer", &error))?;
+/// For closing the session of a walk that was given up.
+const HASTY_CLOSE_LIMIT: Duration = Duration::from_millis(500);
+
+/// `None` if the walk was given up.
+pub(crate) async fn take(walk: Walk, given_up: CancellationToken) -> Result<Option<Transcript>, Mistake> {
     let options =
-        Options { answers: Answers::pooled(walk.steps.iter().map(|step| &step.answers)), ..Options::default() };
-    let (executor, log) = (Executor::new(clock), options.log.clone());
-    let (session, opening) = advice::within(walk.timeout, open(&walk, options)).await.map_err(explain)?;
-    let mut steps = Vec::new();
-    for step in &walk.steps {
-        steps.push(record(step, &session, &executor, walk.secrets.clone()).await);
-    }
+        Options { answers: Answers::pooled(walk.all_steps().map(|step| &step.answers)), ..Options::default() };
+    let transcript = given_up.run_until_cancelled(open_and_run(&walk, &options)).await;
+    _ = tokio::time::timeout(HASTY_CLOSE_LIMIT, options.settle()).await;
+    Ok(transcript.transpose()?.map(|transcript| Transcript { transport: options.log.take(), ..transcript }))
+}
+
+async fn open_and_run(walk: &Walk, options: &Options) -> Result<Transcript, Mistake> {
+    let context = &walk.context;
+    let Some(target) = &context.target else { return run(walk, None, options).await };
+    let explain = |fault| advice::on_fault(&fault, target, &context.secrets.redactor());
+    let (session, opening) =
+        advice::within(context.setup_timeout(), open(target, context, options.clone())).await.map_err(explain)?;
+    let transcript = run(walk, Some(&session), options).await;
     session.close().await;
-    let mut reopenings = Vec::new();
-    for _ in 0..walk.reopenings {
-        let (session, again) =
-            advice::within(walk.timeout, session.client().open_from_cold(&opening.verdict)).await.map_err(explain)?;
+    let mut openings = vec![opening];
+    for _ in 0..if let Some(Sequel::Reopen(count)) = walk.sequel { count } else { 0 } {
+        let reopened =
+            advice::within(context.setup_timeout(), session.client().open_from_cold(&openings[0].verdict)).await;
+        let (session, opening) = reopened.map_err(explain)?;
         session.close().await;
-        reopenings.push(again);
+        openings.push(opening);
     }
-    Ok(Transcript { opening, steps, reopenings, transport: log.take() })
+    Ok(Transcript { openings, ..transcript? })
 }
 
-async fn open(walk: &Walk, options: Options) -> Result<(Session, Opening), Fault> {
-    match &walk.verdict {
-        Some(verdict) => Client::new(&walk.target, verdict, options).await?.open_from_cold(verdict).await,
-        None => Client::discover(&walk.target, options).await,
+async fn open(target: &Target, context: &Context, options: Options) -> Result<(Session, Opening), Fault> {
+    match &context.verdict {
+        Some(verdict) => Client::new(target, verdict, options).await?.open_from_cold(verdict).await,
+        None => Client::discover(target, options).await,
     }
 }
 
-async fn record(step: &Step, session: &Session, executor: &Executor, mut secrets: Secrets) -> StepRecord {
-    let (mut log, mut input) = (CallLog::keeping(Keep::Legs), Vec::new());
-    if let Some(Input::Template(template)) = &step.input {
-        template.render(0, &mut input);
-    }
-    let due = executor.clock.now();
-    let (outcome, ended) =
-        executor.run(&CompiledStep::new(step, session.client()), session, &input, due, &mut log).await;
-    secrets.extend(&session.secrets());
-    let redactor = secrets.redactor();
-    let (result, failure) = match outcome {
-        Outcome::Succeeded(reply) => (reply.result, None),
-        Outcome::Failed(fault) => (fault.data, Some(Failure::new(fault.class, &fault.message, &redactor))),
-        Outcome::Interrupted => (None, None),
+async fn run(walk: &Walk, session: Option<&Session>, options: &Options) -> Result<Transcript, Mistake> {
+    let steps: Vec<_> = walk.all_steps().collect();
+    let program = Program::open(steps.into_iter(), &walk.context, session.map(Session::client), options, 1).await?;
+    let executor = Executor::new(
+        Clock::new(Instant::now()).map_err(|error| advice::on_own_failure("cannot make a timer", &error))?,
+    );
+    let values = Values { n: 0, row: walk.row.as_bytes(), shared: &walk.context.captured, own: Vec::new() };
+    let (cookies, mut draft, mut scribe) = (Cookies::default(), Draft::default(), Scribe::new(&program));
+    let mut state = State { values, cookies: &cookies, session, draft: &mut draft };
+    let ending = program.run(0..walk.steps.len(), &executor, &mut state, executor.clock.now(), &mut scribe).await;
+    let swept = match &walk.sequel {
+        Some(Sequel::Sweep(order)) if ending.fate == Fate::Succeeded => {
+            sweep::sweep(order, &program, &executor, &mut state).await
+        }
+        _ => Default::default(),
     };
-    // A list's definitions are needed as they are. Any other result is only there to be shown.
-    let result = result.filter(|_| !matches!(step.action, Action::List(_))).map(|result| redactor.redact_json(&result));
-    StepRecord {
-        name: step.name.clone(),
-        latency: ended.since(due),
-        legs: log.legs,
-        result: result.unwrap_or_default(),
-        failure,
+    scribe.secrets.extend(&walk.context.secrets);
+    Ok(Transcript {
+        steps: scribe.records,
+        captured: state.values.captured(),
+        secrets: scribe.secrets,
+        swept,
+        ..Transcript::default()
+    })
+}
+
+/// Writes the transcript.
+pub(crate) struct Scribe<'a> {
+    program: &'a Program,
+    request: Message,
+    pub(crate) records: Vec<StepRecord>,
+    secrets: Secrets,
+}
+
+impl<'a> Scribe<'a> {
+    pub(crate) fn new(program: &'a Program) -> Self {
+        Self { program, request: Message::default(), records: Vec::new(), secrets: Secrets::default() }
+    }
+}
+
+impl Witness for Scribe<'_> {
+    fn sending(&mut self, _: usize, step: &CompiledStep, state: &State<'_>) -> Keep {
+        self.request = step.describe(state);
+        Keep::Legs
+    }
+
+    fn ended(&mut self, Ended { index, time, log, outcome }: Ended<'_>, state: &mut State<'_>) {
+        let step = &self.program.steps[index].step;
+        let (result, failure) =
+            outcome.map_or_else(|(failure, data)| (data, Some(failure)), |reply| (reply.result, None));
+        let reply = state.draft.reply.take().map(|reply| Message {
+            line: reply.status().to_string(),
+            headers: reply.headers().into(),
+            body: String::from_utf8_lossy(reply.body()).into(),
+        });
+        let captured = |slot: usize| serde_json::from_str(state.values.own.get(slot)?.as_deref()?).ok();
+        let record = StepRecord {
+            name: step.name.clone(),
+            skipped: None,
+            request: std::mem::take(&mut self.request),
+            result: *result.unwrap_or_default(),
+            latency: time.end.since(time.start),
+            legs: std::mem::take(&mut log.legs),
+            captures: step
+                .captures
+                .iter()
+                .filter_map(|capture| Some((capture.name.clone(), captured(capture.slot)?)))
+                .collect(),
+            reply,
+            failure,
+        };
+        self.secrets.extend(&state.secrets(&self.program.tokens));
+        // A token that the step failed to capture is a token all the same.
+        let texts =
+            record.reply.iter().map(|reply| reply.body.as_str()).chain(mcpramp_model::content::texts(&record.result));
+        texts.filter_map(|text| serde_json::from_str(text).ok()).for_each(|json| self.secrets.add_named_in(&json));
+        if !matches!(step.action(), Some(Action::List(_))) {
+            self.secrets.add_named_in(&record.result);
+        }
+        self.records.push(record);
+    }
+
+    fn skipped(&mut self, index: usize, reason: &dyn std::fmt::Display) {
+        let name = self.program.steps[index].step.name.clone();
+        self.records.push(StepRecord { name, skipped: Some(reason.to_string()), ..StepRecord::default() });
     }
 }

@@ -1,5 +1,6 @@
 //! One load thread, from opening its sessions to closing them. It shares nothing with any other.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,16 +13,16 @@ use mcpramp_model::load::{Load, Pass};
 use mcpramp_model::measure::{Interval, TransportTally};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::mix::Mix;
-use mcpramp_model::plan::Plan;
-use mcpramp_model::secrets::Redactor;
+use mcpramp_model::plan::{Plan, RowSource};
 use mcpramp_proto::Stop;
 use tokio::sync::watch;
 
 use crate::advice;
 use crate::clock::Clock;
-use crate::executor::{CompiledStep, Executor};
+use crate::executor::Executor;
 use crate::pacer::Pacer;
 use crate::recorder::Recorder;
+use crate::sequence::Program;
 
 const HANDSHAKES_AT_ONCE: usize = 16;
 const MOST_CONNECTIONS_AHEAD: u64 = 1024;
@@ -51,12 +52,12 @@ pub(crate) struct Worker {
     pub(crate) plan: Arc<Plan>,
     pub(crate) quota: Quota,
     pub(crate) mix: Mix,
-    /// In the order of [`Plan::steps`].
-    pub(crate) steps: Vec<CompiledStep>,
-    /// Where each workflow's steps begin among those.
-    pub(crate) first_steps: Vec<usize>,
-    pub(crate) redactor: Redactor,
-    pub(crate) client: Client,
+    /// With the steps in the order of [`Plan::steps`].
+    pub(crate) program: Program,
+    /// These two are by workflow.
+    pub(crate) step_ranges: Vec<Range<usize>>,
+    pub(crate) row_sources: Vec<Option<RowSource>>,
+    client: Option<Client>,
     sessions: Rc<[Session]>,
     transport: TransportLog,
 }
@@ -68,55 +69,81 @@ pub(crate) async fn work(
     mut orders: watch::Receiver<Orders>,
     tell: impl Fn(Progress) + Clone + 'static,
 ) -> Result<TransportTally, Mistake> {
-    let (transport, mut sessions) = (TransportLog::default(), Vec::new());
+    let answers = Answers::pooled(plan.steps().map(|step| &step.answers));
+    let (options, mut sessions) =
+        (Options { connections: quota.connections, answers, ..Options::default() }, Vec::new());
     let opened = tokio::select! {
-        opened = open(&plan, &quota, transport.clone(), &mut sessions) => Some(opened),
+        opened = open(&plan, &quota, &options, &mut sessions) => Some(opened),
         _ = orders.wait_for(|orders| orders.stop.is_some()) => None,
     };
     let sessions = Rc::<[Session]>::from(sessions);
     let outcome = match opened {
-        Some(Ok(client)) => {
-            Rc::new(Worker::new(plan, quota, client, sessions.clone(), transport.clone()))
-                .run_passes(&mut orders, tell)
-                .await
+        Some(Ok((program, client))) => {
+            let (mix, step_ranges, row_sources) = (plan.mix(), plan.step_ranges(), plan.row_sources());
+            let (sessions, transport) = (sessions.clone(), options.log.clone());
+            let worker = Worker { plan, quota, mix, program, step_ranges, row_sources, client, sessions, transport };
+            Rc::new(worker).run_passes(&mut orders, tell).await
         }
-        Some(Err(fault)) => Err(advice::on_fault(&fault, &plan.target, &plan.secrets.redactor())),
-        None => Ok(()),
+        refused => refused.transpose().map(drop),
+    };
+    let close = async {
+        stream::iter(&*sessions).for_each_concurrent(CLOSES_AT_ONCE, Session::close).await;
+        options.settle().await;
     };
     let haste = async {
         _ = orders.wait_for(|orders| orders.stop.is_some_and(|stop| stop.grace.is_zero())).await;
         tokio::time::sleep(HASTY_CLOSE_LIMIT).await;
     };
     tokio::select! {
-        () = stream::iter(&*sessions).for_each_concurrent(CLOSES_AT_ONCE, Session::close) => {}
+        () = close => {}
         () = haste => {}
         () = tokio::time::sleep(CLOSE_LIMIT) => {}
     }
-    outcome.map(|()| transport.take())
+    outcome.map(|()| options.log.take())
+}
+
+async fn open(
+    plan: &Plan,
+    quota: &Quota,
+    options: &Options,
+    sessions: &mut Vec<Session>,
+) -> Result<(Program, Option<Client>), Mistake> {
+    let (context, calls) = (&plan.context, calls_expected(plan, quota) as usize);
+    let mut client = None;
+    if let (Some(target), Some(verdict), true) =
+        (&context.target, &context.verdict, plan.steps().any(|step| step.action().is_some()))
+    {
+        let limit = context.setup_timeout();
+        let opened = async {
+            let client = advice::within(limit, Client::new(target, verdict, options.clone())).await?;
+            open_sessions(&client, quota.sessions as usize, limit, sessions).await?;
+            advice::within(limit, client.connect(calls)).await.map(|()| client)
+        };
+        client = Some(opened.await.map_err(|fault| advice::on_fault(&fault, target, &context.secrets.redactor()))?);
+    }
+    let steps: Vec<_> = plan.steps().collect();
+    let program = Program::open(steps.into_iter(), context, client.as_ref(), options, calls).await?;
+    Ok((Program { think_seed: Some(plan.seed), ..program }, client))
 }
 
 /// Sessions that were opened are kept even if others fail, so that they get closed.
-async fn open(plan: &Plan, quota: &Quota, log: TransportLog, sessions: &mut Vec<Session>) -> Result<Client, Fault> {
-    let options = Options {
-        connections: quota.connections,
-        answers: Answers::pooled(plan.steps().map(|step| &step.answers)),
-        log,
-    };
-    let client = advice::within(plan.setup_timeout, Client::new(&plan.target, &plan.verdict, options)).await?;
-    while let missing @ 1.. = (quota.sessions as usize).saturating_sub(sessions.len()) {
-        let handshakes =
-            (0..missing.min(HANDSHAKES_AT_ONCE)).map(|_| advice::within(plan.setup_timeout, client.open_session()));
-        let mut failure = None;
+async fn open_sessions(
+    client: &Client,
+    count: usize,
+    limit: Duration,
+    sessions: &mut Vec<Session>,
+) -> Result<(), Fault> {
+    let mut failure = None;
+    while let (missing @ 1.., None) = (count.saturating_sub(sessions.len()), &failure) {
+        let handshakes = (0..missing.min(HANDSHAKES_AT_ONCE)).map(|_| advice::within(limit, client.open_session()));
         for opened in futures_util::future::join_all(handshakes).await {
             match opened {
                 Ok(session) => sessions.push(session),
                 Err(fault) => failure = Some(fault),
             }
         }
-        failure.map_or(Ok(()), Err)?;
     }
-    advice::within(plan.setup_timeout, client.connect(calls_expected(plan, quota) as usize)).await?;
-    Ok(client)
+    failure.map_or(Ok(()), Err)
 }
 
 /// How many calls at once to have connections ready for.
@@ -132,19 +159,10 @@ fn calls_expected(plan: &Plan, quota: &Quota) -> u64 {
 }
 
 impl Worker {
-    fn new(plan: Arc<Plan>, quota: Quota, client: Client, sessions: Rc<[Session]>, transport: TransportLog) -> Self {
-        let lengths = plan.workflows.iter().map(|workflow| workflow.steps.len());
-        Self {
-            mix: plan.mix(),
-            steps: plan.steps().map(|step| CompiledStep::new(step, &client)).collect(),
-            first_steps: lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length))).collect(),
-            redactor: plan.secrets.redactor(),
-            plan,
-            quota,
-            client,
-            sessions,
-            transport,
-        }
+    /// The client to open a session with, if an instance of this workflow needs one of its own.
+    pub(crate) fn session_opener(&self, workflow: usize) -> Option<&Client> {
+        let calls_mcp = || self.plan.workflows[workflow].steps.iter().any(|step| step.action().is_some());
+        self.client.as_ref().filter(|_| self.sessions.is_empty() && calls_mcp())
     }
 
     /// The session for a user's seat, or for an arrival's turn, on this worker. `None` if there is no pool.
@@ -185,7 +203,7 @@ async fn supervise(pacer: Rc<Pacer>, pass: Pass, orders: &mut watch::Receiver<Or
     let mut running = tokio::task::spawn_local(pacer.clone().run(pass));
     let mut is_orphaned = false;
     loop {
-        if let Some(stop) = if is_orphaned { Some(Stop::AT_ONCE) } else { orders.borrow_and_update().stop } {
+        if let Some(stop) = if is_orphaned { Some(Stop::ORPHANED) } else { orders.borrow_and_update().stop } {
             pacer.stop(stop);
         }
         tokio::select! {

@@ -85,9 +85,9 @@ impl Driver {
         for (action, input) in
             calls.chain(reads).chain(names.map(|name| (Action::Prompt { name: name.into() }, json!({}))))
         {
-            let mut step = Step::new(action, Some(Input::Template(Template::literal(&input))), TIMEOUT);
+            let mut step = Step::new(action.clone(), Some(Input::Template(Template::literal(&input))), TIMEOUT);
             found.complete(&mut step, &self.target)?;
-            self.call(&step.action, &input.to_string()).await?;
+            self.call(step.action().unwrap_or(&action), &input.to_string()).await?;
         }
         Ok(())
     }
@@ -104,6 +104,6 @@ impl Driver {
         for list in lists {
             steps.push(StepRecord { legs: self.call(&Action::List(*list), "").await?.legs, ..StepRecord::default() });
         }
-        Ok(Discovery::new(lists, Transcript { opening, steps, reopenings: Vec::new(), transport: Default::default() })?)
+        Ok(Discovery::new(lists, Transcript { openings: vec![opening], steps, ..Transcript::default() })?)
     }
 }

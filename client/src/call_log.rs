@@ -16,6 +16,7 @@ pub struct CallLog {
     pub(crate) last_sent_at: Option<Instant>,
     /// Whether the call is waiting for its turn under a cap.
     pub is_queued: bool,
+    pub(crate) had_to_connect: bool,
     pub round_trips: u32,
     /// The results are null unless [`Keep::Legs`] asks for them. Otherwise, a call of one round trip has no legs.
     pub legs: Vec<Leg>,

@@ -41,7 +41,7 @@ impl Fault {
     }
 
     /// For the secrets that the caller does not know of, because they were obtained on the way.
-    pub(crate) fn masked(mut self, secrets: &Secrets) -> Self {
+    pub fn masked(mut self, secrets: &Secrets) -> Self {
         if !secrets.is_empty() {
             self.message = secrets.redactor().redact(&self.message).into();
         }

@@ -3,6 +3,7 @@
 //! Read [`Client`] first: it opens a [`Session`], which calls an [`Operation`]. All of them belong to one thread, and
 //! need a tokio `LocalRuntime` there. To time a call out or cancel it, drop its future.
 
+mod api;
 mod call_log;
 mod fault;
 mod http;
@@ -11,6 +12,7 @@ mod net;
 mod oauth;
 mod sse;
 
+pub use api::{Api, ApiOperation, ApiReply, Cookies};
 pub use call_log::{CallLog, Keep, Phases, TransportLog};
 pub use fault::Fault;
 pub use mcp::{Client, Content, Operation, Options, Reply, Session};

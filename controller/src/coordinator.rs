@@ -26,6 +26,8 @@ pub(crate) enum Action {
     Start(Pass, Instant),
     Ping,
     Stop(Stop),
+    /// The agent has finished, and may still be asked for a walk.
+    Release(usize),
     HangUp(usize),
     Show(Progress),
 }
@@ -144,7 +146,7 @@ impl<'a> Coordinator<'a> {
         }
         let schedule_end =
             self.origin + self.plan.load.duration().filter(|_| self.pass == Pass::Main).unwrap_or_default();
-        let patience = self.plan.longest_instance() + CLOSING_LIMIT;
+        let patience = self.plan.longest_instance(|_| true) + CLOSING_LIMIT;
         for index in 0..self.agents.len() {
             let AgentState { status, heard_at, advanced_at } = self.agents[index];
             let reason = match status {
@@ -161,11 +163,18 @@ impl<'a> Coordinator<'a> {
 
     pub(crate) fn cancel(&mut self, now: Instant) {
         let (stop, closing) = match self.stopping {
-            None => (Stop { at: Offset::of(now + self.notice, self.origin), grace: CANCEL_GRACE }, CLOSING_LIMIT),
+            None => (
+                Stop {
+                    at: Offset::of(now + self.notice, self.origin),
+                    grace: CANCEL_GRACE,
+                    tidying: self.plan.longest_instance(|step| step.always),
+                },
+                CLOSING_LIMIT,
+            ),
             Some((Stop { grace: Duration::ZERO, .. }, _)) => return,
-            Some((stop, _)) => (Stop { grace: Duration::ZERO, ..stop }, HASTY_CLOSING_LIMIT),
+            Some((stop, _)) => (Stop { grace: Duration::ZERO, tidying: Duration::ZERO, ..stop }, HASTY_CLOSING_LIMIT),
         };
-        self.stopping = Some((stop, now + self.notice + stop.grace + closing));
+        self.stopping = Some((stop, now + self.notice + stop.grace + stop.tidying + closing));
         self.ledger.totals.ending = Ending::Cancelled(self.measured_offset(stop.at));
         self.actions.push_back(Action::Stop(stop));
     }
@@ -180,10 +189,10 @@ impl<'a> Coordinator<'a> {
         if let Some(reason) = &loss {
             tracing::warn!(agent = agent.name, reason, "lost an agent");
         }
+        self.actions.push_back(if loss.is_some() { Action::HangUp(index) } else { Action::Release(index) });
         agent.loss = loss;
         self.agents[index].status = Status::Gone;
         self.ledger.retire(index);
-        self.actions.push_back(Action::HangUp(index));
     }
 
     /// Draws the conclusions from whatever has just changed.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use futures_util::{Stream, StreamExt};
 use mcpramp_model::assignment::assign;
 use mcpramp_model::measure::{AgentTotals, Totals};
@@ -42,7 +42,7 @@ impl Fleet {
 
     /// The first agent walks for all.
     pub async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
-        let first = self.members.first_mut().ok_or_else(|| Mistake::new("there is no agent", "Name one."))?;
+        let first = self.members.first_mut().ok_or_else(|| Mistake::new("no agent is left", "Check their logs."))?;
         first.walk(walk).await
     }
 
@@ -51,46 +51,43 @@ impl Fleet {
         let capacities: Vec<_> = self.members.iter().map(|member| member.welcome.capacity).collect();
         let quotas = assign(plan, &capacities);
         self.workers = quotas.iter().map(Vec::len).collect();
-        try_join_all(self.members.iter_mut().zip(quotas).map(|(member, quotas)| member.prepare(plan, quotas))).await?;
-        Ok(())
+        // Every answer is waited for, so that the agents can still be asked for a teardown if one refuses.
+        join_all(self.members.iter_mut().zip(quotas).map(|(member, quotas)| member.prepare(plan, quotas)))
+            .await
+            .into_iter()
+            .collect()
     }
 
     /// Runs the plan that was prepared. The first of `cancels` ends the arrivals, and the second all that is in flight.
+    /// Afterwards, the fleet is those agents that finished.
     pub async fn run(
-        self,
+        &mut self,
         plan: &Plan,
         cancels: impl Stream<Item = ()> + Unpin,
         mut show: impl FnMut(Progress),
     ) -> Totals {
         let slowest = self.members.iter().map(|member| member.clock.round_trip).max().unwrap_or_default();
         let notice = LEAST_NOTICE + 3 * slowest + Duration::from_micros(100) * self.members.len() as u32;
-        let (mut agents, mut lines, mut notices) = (Vec::new(), Vec::new(), StreamMap::new());
-        for (index, (member, workers)) in self.members.into_iter().zip(self.workers).enumerate() {
-            agents.push(AgentTotals {
-                name: member.name.clone(),
-                host: member.welcome.host.clone(),
-                workers,
-                ..Default::default()
-            });
-            let (clock, (orders, stream)) = (member.clock, member.into_streams());
-            lines.push(Some((orders, clock)));
-            notices.insert(index, Box::pin(stream));
-        }
+        let totals = |(member, workers): (&Member, &usize)| AgentTotals {
+            name: member.name.clone(),
+            host: member.welcome.host.clone(),
+            workers: *workers,
+            ..Default::default()
+        };
+        let agents = self.members.iter().zip(&self.workers).map(totals).collect();
+        let mut running: StreamMap<_, _> = self.members.drain(..).enumerate().collect();
 
         let (mut coordinator, mut cancels) = (Coordinator::start(plan, agents, notice, Instant::now()), cancels.fuse());
         loop {
             while let Some(action) = coordinator.poll_action() {
-                // An agent whose line is too full to take an order will be given up for its silence.
-                let everyone = lines.iter().flatten();
                 match action {
-                    Action::Start(pass, origin) => {
-                        everyone.for_each(|(orders, clock)| {
-                            _ = orders.try_send(Order::Start { pass, origin: clock.to_theirs(origin) })
-                        });
-                    }
-                    Action::Ping => everyone.for_each(|(orders, _)| _ = orders.try_send(Order::Ping)),
-                    Action::Stop(stop) => everyone.for_each(|(orders, _)| _ = orders.try_send(Order::Stop(stop))),
-                    Action::HangUp(index) => _ = (lines[index].take(), notices.remove(&index)),
+                    Action::Start(pass, origin) => running
+                        .values()
+                        .for_each(|member| member.order(Order::Start { pass, origin: member.clock.to_theirs(origin) })),
+                    Action::Ping => running.values().for_each(|member| member.order(Order::Ping)),
+                    Action::Stop(stop) => running.values().for_each(|member| member.order(Order::Stop(stop))),
+                    Action::Release(index) => self.members.extend(running.remove(&index)),
+                    Action::HangUp(index) => drop(running.remove(&index)),
                     Action::Show(progress) => show(progress),
                 }
             }
@@ -98,7 +95,7 @@ impl Fleet {
             tokio::select! {
                 biased;
                 Some(()) = cancels.next() => coordinator.cancel(Instant::now()),
-                Some((index, notice)) = notices.next() => coordinator.handle(index, notice, Instant::now()),
+                Some((index, notice)) = running.next() => coordinator.handle(index, notice, Instant::now()),
                 () = tokio::time::sleep_until(deadline.into()) => coordinator.handle_timeout(Instant::now()),
             }
         }

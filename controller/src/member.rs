@@ -1,6 +1,9 @@
 //! The controller's connection to one agent.
 
 use std::error::Error;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use hyper_util::rt::TokioIo;
@@ -13,8 +16,8 @@ use mcpramp_proto::{LARGEST_MESSAGE, Notice, Order, SILENCE_LIMIT, VERSION, Welc
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
 use tonic::Streaming;
 use tonic::transport::{Channel, Endpoint};
 
@@ -89,20 +92,22 @@ impl Line {
         Ok(Self { label, orders, notices })
     }
 
-    /// A refusal is an error too.
-    async fn hear(&mut self) -> Result<Notice, Mistake> {
+    /// A refusal is an error too, and so is the end of the stream.
+    fn poll_hear(&mut self, context: &mut Context<'_>) -> Poll<Result<Notice, Mistake>> {
         let broken = |cause: String| Mistake::new(cause, "Check the agent's log, and the network.");
-        let notice = self.notices.message().await.map_err(|status| match status.code() {
-            tonic::Code::Unimplemented => {
-                Mistake::new("what answers there is no agent", "Give the address that the agent printed.")
+        Pin::new(&mut self.notices).poll_next(context).map(|heard| {
+            let notice = heard.ok_or_else(|| broken("it hung up".into()))?.map_err(|status| match status.code() {
+                tonic::Code::Unimplemented => {
+                    Mistake::new("what answers there is no agent", "Give the address that the agent printed.")
+                }
+                _ => broken(format!("the connection broke: {}", root_cause(&status))),
+            })?;
+            match notice.try_into() {
+                Ok(Notice::Refusal(reason)) => Err(reason),
+                Ok(notice) => Ok(notice),
+                Err(malformed) => Err(broken(malformed.to_string())),
             }
-            _ => broken(format!("the connection broke: {}", root_cause(&status))),
-        })?;
-        match notice.ok_or_else(|| broken("it hung up".into()))?.try_into() {
-            Ok(Notice::Refusal(reason)) => Err(reason),
-            Ok(notice) => Ok(notice),
-            Err(malformed) => Err(broken(malformed.to_string())),
-        }
+        })
     }
 
     /// Sends the orders, and picks what is wanted out of the answer. Each order has `limit` to get through.
@@ -110,7 +115,7 @@ impl Line {
         &mut self,
         orders: impl IntoIterator<Item = Order>,
         limit: Duration,
-        pick: impl FnOnce(Notice) -> Option<T>,
+        pick: impl Fn(Notice) -> Option<T>,
     ) -> Result<T, Mistake> {
         let late = |_| Mistake::new("it did not answer in time", "Check the agent's log, and the network.");
         let answer = async {
@@ -118,9 +123,19 @@ impl Line {
                 // If the stream has ended, the answer says why.
                 _ = timeout(limit, self.orders.send(order)).await.map_err(late)?;
             }
-            let notice = timeout(limit, self.hear()).await.map_err(late)??;
-            pick(notice)
-                .ok_or_else(|| Mistake::new("it answered out of turn", "Use one version of mcpramp throughout."))
+            loop {
+                let notice = timeout(limit, poll_fn(|context| self.poll_hear(context))).await.map_err(late)??;
+                // A run's last pings may be answered after its end.
+                let is_stale = matches!(notice, Notice::Pong(_));
+                match pick(notice) {
+                    None if is_stale => {}
+                    picked => {
+                        break picked.ok_or_else(|| {
+                            Mistake::new("it answered out of turn", "Use one version of mcpramp throughout.")
+                        });
+                    }
+                }
+            }
         };
         answer.await.map_err(|mistake| labelled(mistake, self.label.as_deref()))
     }
@@ -156,12 +171,7 @@ impl Member {
     }
 
     pub(crate) async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
-        let limit = walk
-            .steps
-            .iter()
-            .fold((walk.timeout + ANSWER_MARGIN).saturating_mul(walk.reopenings.saturating_add(1)), |sum, step| {
-                sum + step.timeout
-            });
+        let limit = walk.longest(ANSWER_MARGIN);
         let transcript = |notice| if let Notice::Transcript(transcript) = notice { Some(*transcript) } else { None };
         self.line.ask([Order::Walk(Box::new(walk))], limit, transcript).await
     }
@@ -175,17 +185,24 @@ impl Member {
                 .map(move |(index, lines)| Order::TableChunk { lines: lines.into(), is_last: index == last })
         });
         let handshakes = quotas.iter().map(|quota| quota.sessions).max().unwrap_or(0).min(1000) as u32;
-        let limit = plan.setup_timeout * (2 + handshakes.div_ceil(16)) + ANSWER_MARGIN;
+        let limit = plan.context.setup_timeout() * (2 + handshakes.div_ceil(16) + plan.context.origins.len() as u32)
+            + ANSWER_MARGIN;
         let prepare = Order::Prepare { plan: Box::new(plan.clone()), quotas };
         self.line.ask(chunks.chain([prepare]), limit, |notice| matches!(notice, Notice::Ready).then_some(())).await
     }
 
-    /// Splits the line for the run, in which orders and notices no longer take turns.
-    pub(crate) fn into_streams(
-        self,
-    ) -> (mpsc::Sender<Order>, impl futures_util::Stream<Item = Result<Notice, Mistake>>) {
-        let orders = self.line.orders.clone();
-        (orders, futures_util::stream::unfold(self.line, async |mut line| Some((line.hear().await, line))))
+    /// An agent whose line is too full to take an order will be given up for its silence.
+    pub(crate) fn order(&self, order: Order) {
+        _ = self.line.orders.try_send(order);
+    }
+}
+
+/// What the agent says during a run, when orders and notices no longer take turns.
+impl Stream for Member {
+    type Item = Result<Notice, Mistake>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.line.poll_hear(context).map(Some)
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::load::{Load, Share};
 use crate::plan::Plan;
 use crate::scenario::Sessions;
-use crate::target::{HttpVersion, Server};
+use crate::target::{HttpVersion, Verdict};
 
 const DEFAULT_IN_FLIGHT_PER_AGENT: u64 = 10_000;
 /// One session would pin all the load to one backend behind a balancer.
@@ -45,16 +45,19 @@ pub fn assign(plan: &Plan, fleet: &[Capacity]) -> Vec<Vec<Quota>> {
             (_, Load::Closed(users)) => part(users.count, worker, workers),
             (Some(cap), _) => part(cap, worker, workers),
             (None, _) => {
+                let is_http1 =
+                    |verdict: &Verdict| verdict.http.as_ref().is_some_and(|http| http.version == HttpVersion::One);
                 let each_needs_a_socket = connections.is_none()
-                    && plan.verdict.http.as_ref().is_some_and(|http| http.version == HttpVersion::One);
+                    && (!plan.context.origins.is_empty() || plan.context.verdict.iter().any(is_http1));
                 let sockets = if each_needs_a_socket { fleet[agent].sockets } else { u64::MAX };
                 part(DEFAULT_IN_FLIGHT_PER_AGENT.min(sockets), quotas[agent].len(), workers_of[agent]).max(1)
             }
         };
-        let sessions = match (&plan.target.server, plan.caps.sessions, &plan.load) {
-            (Server::Stdio(_), ..) => part(plan.caps.processes.unwrap_or(1), quotas[agent].len(), workers_of[agent]),
+        let sessions = match (plan.context.is_stdio(), plan.caps.sessions, &plan.load) {
+            _ if plan.context.target.is_none() => 0,
+            (true, ..) => part(plan.caps.processes.unwrap_or(1), quotas[agent].len(), workers_of[agent]),
             (_, Some(Sessions::PerInstance), _) => 0,
-            (_, Some(Sessions::Pool(count)), _) => part(count, worker, workers),
+            (_, Some(Sessions::Pool(count)), _) => part(count, worker, workers).max(1),
             (_, None, Load::Open(_)) => part(DEFAULT_SESSIONS, worker, workers).max(1),
             (_, None, Load::Closed(users)) => part(users.count.min(MOST_USER_SESSIONS), worker, workers).max(1),
         };
@@ -72,12 +75,14 @@ fn deal_workers(plan: &Plan, fleet: &[Capacity]) -> Vec<usize> {
         }
         Load::Closed(users) => users.count,
     };
-    let most = [plan.caps.max_in_flight, plan.caps.connections, plan.caps.pooled_sessions()]
-        .into_iter()
-        .flatten()
-        .fold(useful, u64::min);
+    let legacy_sessions = plan
+        .caps
+        .pooled_sessions()
+        .filter(|_| plan.context.verdict.iter().any(|verdict| !verdict.revision.is_modern()));
+    let most =
+        [plan.caps.max_in_flight, plan.caps.connections, legacy_sessions].into_iter().flatten().fold(useful, u64::min);
     let mut per_agent = fleet.iter().map(|agent| agent.threads).max().unwrap_or(0);
-    if let Server::Stdio(_) = plan.target.server {
+    if plan.context.is_stdio() {
         // Each of the server's processes belongs to one worker.
         per_agent = u64::from(per_agent).min(plan.caps.processes.unwrap_or(1)) as u32;
     }

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::measure::TransportTally;
 use crate::mistake::{Mistake, suggest};
-use crate::step::{Action, Input, List, Step};
+use crate::rows::Rows;
+use crate::step::{Action, Input, List, Request, Step};
 use crate::target::{Capability, Revision, Target};
 use crate::template::Template;
 use crate::tool::{HeaderParam, Tool};
@@ -29,13 +30,16 @@ struct Listing {
 impl Discovery {
     /// Reads the transcript of a walk through these lists. One that the server does not declare may fail.
     pub fn new(lists: &[List], transcript: Transcript) -> Result<Self, Mistake> {
-        let Transcript { opening, steps, transport, .. } = transcript;
+        let Transcript { mut openings, steps, transport, .. } = transcript;
+        let opening = openings.pop().ok_or_else(|| Mistake::new("no MCP server was opened", "Name one."))?;
         let (mut listings, mut tools) = (Vec::new(), Vec::new());
         for (&list, mut step) in lists.iter().zip(steps) {
             // Servers that have resources often lack the method for templates.
             let is_declared =
                 opening.leg.result["capabilities"].get(list.capability()).is_some() && list != List::ResourceTemplates;
-            if let Some(failure) = step.failure.filter(|failure| is_declared || !failure.is_answer_of_the_protocol()) {
+            if let Some(failure) =
+                step.failure.filter(|failure| is_declared || !failure.class.is_answer_of_the_protocol())
+            {
                 return Err(Mistake::new(format!("{} failed: {failure}", list.method()), "Check the server's log."));
             }
             let listed = step.legs.iter_mut().filter_map(|page| page.result.get_mut(list.member())?.as_array_mut());
@@ -84,7 +88,20 @@ impl Discovery {
 
     /// Checks a step against what the server offers, and fills in what only the server's definitions can tell.
     pub fn complete(&self, step: &mut Step, target: &Target) -> Result<(), Mistake> {
-        let default_input = match &mut step.action {
+        self.try_to_complete(step, target).map_err(|mistake| mistake.pointing_at(step.position))
+    }
+
+    /// The rows in the types that a step's tool asks for, if it takes them whole and they have no types of their own.
+    pub(crate) fn fit_rows(&self, step: &Step, rows: &Rows) -> Option<Rows> {
+        let (Some(Action::Tool { name, .. }), Some(Input::Row)) = (step.action(), &step.input) else { return None };
+        let tool = self.tool(name).ok()?;
+        let properties: Vec<_> = tool.input_schema()["properties"].as_object()?.keys().map(String::as_str).collect();
+        rows.fitted(&properties, |name| tool.takes_string(&[name.into()]))
+    }
+
+    fn try_to_complete(&self, step: &mut Step, target: &Target) -> Result<(), Mistake> {
+        let Request::Mcp(action) = &mut step.request else { return Ok(()) };
+        let default_input = match action {
             Action::Tool { name, header_params, requires_task } => {
                 let tool = self.tool(name)?;
                 *header_params = self.header_params(tool).map_err(|flaw| {
@@ -93,10 +110,13 @@ impl Discovery {
                 *requires_task = self.opening.verdict.revision == Revision::Nov2025
                     && target.capabilities.has(Capability::Tasks)
                     && tool.definition["execution"]["taskSupport"] == "required";
+                if let Some(Input::Template(arguments)) = &mut step.input {
+                    arguments.fit(|path| !tool.takes_string(path));
+                }
                 tool.sample_arguments().map_err(|missing| {
                     Mistake::new(
                         format!("`{name}` needs the argument `{missing}`, and its schema offers no value"),
-                        format!(r#"Give it with --args '{{"{missing}": ...}}'."#),
+                        format!(r#"Give it in the arguments, like {{"{missing}": ...}}."#),
                     )
                 })
             }
@@ -112,6 +132,6 @@ impl Discovery {
 
 /// The lists that [`Discovery::complete`] needs for these steps.
 pub fn lists_needed<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<List> {
-    let has_prompt = steps.into_iter().any(|step| matches!(step.action, Action::Prompt { .. }));
+    let has_prompt = steps.into_iter().any(|step| matches!(step.action(), Some(Action::Prompt { .. })));
     std::iter::once(List::Tools).chain(has_prompt.then_some(List::Prompts)).collect()
 }

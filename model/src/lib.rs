@@ -5,8 +5,12 @@
 
 pub mod answers;
 pub mod assignment;
+pub mod checks;
+pub mod choice;
 pub mod content;
+pub mod context;
 pub mod discovery;
+pub mod gate;
 pub mod limits;
 pub mod load;
 pub mod measure;

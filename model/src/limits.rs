@@ -16,3 +16,7 @@ pub const REPLY_BYTES: usize = 64 << 20;
 pub const LIST_PAGES: usize = 10_000;
 /// Of a call that keeps asking for input.
 pub const INPUT_ROUNDS: usize = 100;
+pub const CAPTURES: usize = 10_000;
+pub const SCENARIO_BYTES: u64 = 16 << 20;
+pub const SESSIONS: u64 = 100_000;
+pub const PROCESSES: u64 = 1_024;

@@ -6,11 +6,25 @@
 pub struct Mistake {
     pub cause: String,
     pub remedy: String,
+    /// Where it is in the scenario file, if it is in one.
+    pub position: Option<Position>,
+}
+
+/// Both count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub line: u32,
+    pub column: u32,
 }
 
 impl Mistake {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { cause: cause.into(), remedy: remedy.into() }
+        Self { cause: cause.into(), remedy: remedy.into(), position: None }
+    }
+
+    /// Keeps a position that it already has, which is the more exact.
+    pub fn pointing_at(self, position: Option<Position>) -> Self {
+        Self { position: self.position.or(position), ..self }
     }
 
     /// Puts the place of the mistake, such as a flag or a line, before its cause.

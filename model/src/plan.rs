@@ -1,138 +1,196 @@
 //! A scenario after checking: complete, and ready to send to agents.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::choice::Choice;
+use crate::context::Context;
 use crate::discovery::Discovery;
+use crate::gate::Gate;
 use crate::limits;
 use crate::load::Load;
-use crate::mistake::Mistake;
-use crate::mix::{self, Mix, Weight};
+use crate::mistake::{Mistake, suggest};
+use crate::mix::{self, Mix, Pick, Weight};
 use crate::quantity::Offset;
 use crate::random::Seed;
-use crate::rows::Rows;
-use crate::scenario::{Caps, Scenario, setup_timeout};
-use crate::secrets::Secrets;
+use crate::rows::{RowOrder, Rows};
+use crate::scenario::{self, Caps, Scenario};
 use crate::step::{Action, Input, List, Step};
-use crate::target::{Target, Verdict};
 use crate::tokens::TokenMethod;
+
+pub type Workflow = scenario::Workflow<NonZeroU64>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub run_id: String,
     pub name: String,
     pub seed: Seed,
-    pub target: Target,
-    pub verdict: Verdict,
-    pub secrets: Secrets,
+    pub context: Context,
     pub load: Load,
     pub caps: Caps,
-    /// For each connection and session that is opened before the load.
-    pub setup_timeout: Duration,
     pub workflows: Vec<Workflow>,
+    pub setup: Vec<Step>,
+    pub teardown: Vec<Step>,
     /// Set if the user named no tool.
     pub choice: Option<Choice>,
+    pub row_order: RowOrder,
+    pub parameters: BTreeMap<String, serde_json::Value>,
+    pub gates: Vec<Gate>,
     pub token_method: TokenMethod,
     /// What looked wrong before the load, but is no reason to refuse it.
     pub warnings: Vec<String>,
     /// These travel beside the rest, in chunks.
     #[serde(skip)]
     pub tables: Arc<[Rows]>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Workflow {
-    pub name: String,
-    pub weight: NonZeroU64,
-    pub steps: Vec<Step>,
-}
-
-/// Which tools are called when the user names none.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Choice {
-    pub chosen: Vec<String>,
-    pub skipped: Vec<SkippedTool>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SkippedTool {
-    pub name: String,
-    pub reason: String,
+    /// For each table, the first that has the same rows, if in other types. Those are drawn from as one.
+    pub table_sources: Vec<usize>,
 }
 
 impl Plan {
-    pub fn new(scenario: Scenario, discovery: &Discovery) -> Result<Self, Mistake> {
+    /// `discovery` is `None` where there is no MCP server.
+    pub fn new(scenario: Scenario, discovery: Option<&Discovery>) -> Result<Self, Mistake> {
         let Scenario {
             run_id,
             name,
             seed,
-            target,
-            secrets,
+            mut context,
             load,
             caps,
-            timeout,
-            mut steps,
+            mut workflows,
             answers,
-            tables,
-            token_method,
+            mut setup,
+            mut teardown,
+            mut tables,
             ..
         } = scenario;
-        let choice = steps.is_empty().then(|| choose(discovery));
-        for name in choice.iter().flat_map(|choice| &choice.chosen) {
-            steps.push((
-                Weight::default(),
-                Step { answers: answers.clone(), ..Step::new(Action::tool(name), None, timeout) },
-            ));
+        let mut table_sources: Vec<_> = (0..tables.len()).collect();
+        let choice = discovery.filter(|_| workflows.is_empty()).map(Choice::new);
+        if let Some(choice) = &choice {
+            let call = |name: &String| Step {
+                answers: answers.clone(),
+                ..Step::new(Action::tool(name), None, context.timeout)
+            };
+            let steps = choice
+                .chosen
+                .iter()
+                .map(call)
+                .chain(choice.chosen.is_empty().then(|| Step::list(List::Tools, context.timeout)));
+            workflows.extend(steps.map(|step| scenario::Workflow::of_one(step, Weight::default())));
         }
-        if steps.is_empty() {
-            steps.push((Weight::default(), Step::list(List::Tools, timeout)));
+        if let Some((discovery, target)) = discovery.zip(context.target.as_ref()) {
+            let steps = setup
+                .iter_mut()
+                .chain(workflows.iter_mut().flat_map(|workflow| &mut workflow.steps))
+                .chain(&mut teardown);
+            steps.into_iter().try_for_each(|step| discovery.complete(step, target))?;
+            for workflow in &mut workflows {
+                if let Some((table, fitted)) = workflow
+                    .table
+                    .and_then(|table| Some((table, discovery.fit_rows(workflow.steps.first()?, &tables[table])?)))
+                {
+                    workflow.table = Some(tables.len());
+                    tables.push(fitted);
+                    table_sources.push(table);
+                }
+            }
+            context.verdict = Some(discovery.opening.verdict.clone());
         }
-        steps.iter_mut().try_for_each(|(_, step)| discovery.complete(step, &target))?;
-        let (weights, mut steps): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
-        number_namesakes(&mut steps);
-        let name = name.unwrap_or_else(|| match steps.as_slice() {
+        number_namesakes(&mut workflows);
+        let name = name.unwrap_or_else(|| match workflows.as_slice() {
             [only] => only.name.clone(),
             all => format!("a mix of {}", all.len()),
         });
-        let workflow = |(weight, step): (_, Step)| Workflow { name: step.name.clone(), weight, steps: vec![step] };
-        let workflows = mix::reduce(&weights)?.into_iter().zip(steps).map(workflow).collect();
-        let (verdict, setup_timeout) = (discovery.opening.verdict.clone(), setup_timeout(timeout));
+        let weights = mix::reduce(&workflows.iter().map(|workflow| workflow.weight).collect::<Vec<_>>())?;
+        let weighed = |(scenario::Workflow { name, steps, table, .. }, weight)| Workflow { name, weight, steps, table };
+        let workflows = workflows.into_iter().zip(weights).map(weighed).collect();
+        let Scenario { row_order, parameters, gates, token_method, .. } = scenario;
+        let (tables, warnings) = (tables.into(), Vec::new());
         let plan = Self {
             run_id,
             name,
             seed,
-            target,
-            verdict,
-            secrets,
+            context,
             load,
             caps,
-            setup_timeout,
             workflows,
+            setup,
+            teardown,
             choice,
+            row_order,
+            parameters,
+            gates,
             token_method,
-            warnings: Vec::new(),
-            tables: tables.into(),
+            warnings,
+            tables,
+            table_sources,
         };
         plan.check()?;
+        plan.check_gates()?;
         Ok(plan)
     }
 
     /// Holds for every plan made here. An agent asks again, since it relies on this and has the plan from a peer.
     pub fn check(&self) -> Result<(), Mistake> {
         self.load.check()?;
+        self.context.check(self.steps())?;
         mix::check_total(self.workflows.iter().map(|workflow| workflow.weight))?;
-        if !(1..=limits::STEPS).contains(&self.steps().count()) {
+        if !(1..=limits::STEPS).contains(&self.steps().count())
+            || self.workflows.iter().any(|workflow| workflow.steps.is_empty())
+        {
             return Err(Mistake::new("there are no steps, or too many", format!("The limit is {}.", limits::STEPS)));
         }
-        let lacks_its_table =
-            |step: &Step| matches!(step.input, Some(Input::Row { table, .. }) if table >= self.tables.len());
-        if self.steps().any(lacks_its_table) {
-            return Err(Mistake::new("a step refers to data that the plan lacks", "Give it a data file."));
+        let lacks_its_rows = |workflow: &Workflow| match workflow.table {
+            Some(table) => table >= self.tables.len().min(self.table_sources.len()),
+            None => workflow.steps.iter().any(|step| step.input == Some(Input::Row)),
+        };
+        if self.workflows.iter().any(lacks_its_rows) || self.context.target.is_some() != self.context.verdict.is_some()
+        {
+            return Err(Mistake::new("the plan lacks its data or its discovery", "Give it a data file."));
         }
         Ok(())
+    }
+
+    fn check_gates(&self) -> Result<(), Mistake> {
+        let known: Vec<_> = self.steps().map(|step| step.name.as_str()).collect();
+        match self
+            .gates
+            .iter()
+            .find_map(|gate| Some((gate, gate.step.as_deref().filter(|step| !known.contains(step))?)))
+        {
+            Some((gate, step)) => {
+                Err(Mistake::new(format!("the gate {} names no step", gate.expression), suggest(step, &known))
+                    .pointing_at(gate.position))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a load that would use a row twice, where each may be used only once.
+    pub fn check_unique_rows(&self) -> Result<(), Mistake> {
+        let mut sources = self.row_sources().into_iter().flatten().filter(|_| self.row_order == RowOrder::Unique);
+        sources.try_for_each(|RowSource { table, cards, .. }| {
+            let (rows, deck) = (&self.tables[table], self.mix().deck_size());
+            let instances = self.load.instances().ok_or_else(|| {
+                Mistake::new(
+                    "unique rows need a known number of instances",
+                    "Use a rate, or --requests with a warm-up that is a count.",
+                )
+            })?;
+            let needed = if cards == deck { instances } else { instances.div_ceil(deck) * cards };
+            if needed > rows.count() {
+                let cause = format!(
+                    "with its warm-up the run needs {needed} unique rows, but {} has {}",
+                    rows.file(),
+                    rows.count()
+                );
+                return Err(Mistake::new(cause, "Add rows, or shorten the run or its warm-up."));
+            }
+            Ok(())
+        })
     }
 
     /// The steps of all workflows, in the order in which measurements hold them.
@@ -140,16 +198,40 @@ impl Plan {
         self.workflows.iter().flat_map(|workflow| &workflow.steps)
     }
 
-    /// The longest that one instance can take.
-    pub fn longest_instance(&self) -> Duration {
-        let length = |workflow: &Workflow| {
-            workflow.steps.iter().fold(Duration::ZERO, |sum, step| sum.saturating_add(step.timeout))
-        };
+    /// Where each workflow's steps lie among [`Plan::steps`].
+    pub fn step_ranges(&self) -> Vec<std::ops::Range<usize>> {
+        let lengths = self.workflows.iter().map(|workflow| workflow.steps.len());
+        lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length)..*next)).collect()
+    }
+
+    /// The longest that one instance can take over those of its steps that `counts` picks.
+    pub fn longest_instance(&self, counts: impl Fn(&Step) -> bool) -> Duration {
+        let length = |workflow: &Workflow| workflow.steps.iter().filter(|step| counts(step)).map(Step::longest).sum();
         self.workflows.iter().map(length).max().unwrap_or_default()
     }
 
     pub fn mix(&self) -> Mix {
         Mix::new(self.workflows.iter().map(|workflow| workflow.weight), self.seed)
+    }
+
+    /// For each workflow, where its rows come from.
+    pub fn row_sources(&self) -> Vec<Option<RowSource>> {
+        let source = |(index, workflow): (usize, &Workflow)| {
+            let table = workflow.table?;
+            let shares_it = |other: &&Workflow| {
+                other.table.map(|table| self.table_sources[table]) == Some(self.table_sources[table])
+            };
+            let cards_of =
+                |workflows: &[Workflow]| workflows.iter().filter(shares_it).map(|workflow| workflow.weight.get()).sum();
+            let is_for_all = self.workflows.iter().all(|other| shares_it(&other));
+            Some(RowSource {
+                table,
+                cards: cards_of(&self.workflows),
+                cards_before: cards_of(&self.workflows[..index]),
+                is_for_all,
+            })
+        };
+        self.workflows.iter().enumerate().map(source).collect()
     }
 
     /// How many measured instances each workflow is owed by the instant at which the run was stopped, if it was.
@@ -169,60 +251,60 @@ impl Plan {
     }
 }
 
-fn choose(discovery: &Discovery) -> Choice {
-    let mut choice = Choice::default();
-    for tool in &discovery.tools {
-        let obstacle = if !tool.is_read_only() {
-            Some("not marked read-only".into())
-        } else if choice.chosen.len() == limits::STEPS {
-            Some("too many tools".into())
-        } else {
-            let missing = tool.sample_arguments().err().map(|missing| format!("needs `{missing}`"));
-            missing.or_else(|| discovery.header_params(tool).err())
-        };
-        match obstacle {
-            None => choice.chosen.push(tool.name.clone()),
-            Some(reason) => choice.skipped.push(SkippedTool { name: tool.name.clone(), reason }),
-        }
-    }
-    choice
+/// Numbers the instances that draw on one table without gaps, so that no row is spent on a workflow that has no use
+/// for it.
+#[derive(Clone, Copy, Debug)]
+pub struct RowSource {
+    table: usize,
+    /// In each deck of the mix: of all the workflows that draw on the table, and of those before this one.
+    cards: u64,
+    cards_before: u64,
+    is_for_all: bool,
 }
 
-/// A tool may be named twice with different arguments, and series are keyed by name.
-fn number_namesakes(steps: &mut [Step]) {
+impl RowSource {
+    pub fn row(self, plan: &Plan, n: u64, pick: Pick) -> &[u8] {
+        let position = if self.is_for_all { n } else { pick.deck * self.cards + self.cards_before + pick.card };
+        plan.tables[self.table].draw(plan.row_order, plan.seed, position)
+    }
+}
+
+/// A tool may be called twice with different arguments, and series are keyed by name.
+fn number_namesakes(workflows: &mut [scenario::Workflow<Weight>]) {
     let mut uses = std::collections::HashMap::new();
-    for step in steps {
-        let count = uses.entry(step.name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        if *count > 1 {
-            step.name = format!("{}#{count}", step.name);
+    for scenario::Workflow { name, steps, .. } in workflows {
+        let is_named_after_its_step = matches!(steps.as_slice(), [only] if only.name == *name);
+        for step in steps {
+            let count = uses.entry(step.name.clone()).and_modify(|count| *count += 1).or_insert(1);
+            if *count > 1 {
+                step.name = format!("{}#{count}", step.name);
+            }
+            if is_named_after_its_step {
+                name.clone_from(&step.name);
+            }
         }
     }
 }
 
-/// A plan for tests in this crate and beyond: one workflow that lists the tools of a server on loopback.
+/// A plan for tests in this crate and beyond: one workflow that gets a page of a server on loopback.
 #[cfg(any(test, feature = "samples"))]
 impl Plan {
     pub fn sample(load: &crate::load::LoadOptions) -> Result<Self, Mistake> {
-        use crate::target::{HttpServer, HttpVerdict, HttpVersion, Revision, parse_url};
-        let server =
-            HttpServer::new(parse_url("localhost/mcp")?, Vec::new(), Default::default(), &mut Secrets::default())?;
-        let http = HttpVerdict { url: server.url.clone(), version: HttpVersion::One, is_old_sse: false, grant: None };
-        let steps = vec![Step::list(List::Tools, crate::scenario::DEFAULT_TIMEOUT)];
-        Ok(Self {
-            run_id: "0123456789abcdef".into(),
-            name: "sample".into(),
-            seed: Seed(1),
-            target: Target::new(server.into()),
-            verdict: Verdict { revision: Revision::NEWEST, http: Some(http) },
-            secrets: Secrets::default(),
-            load: load.resolve()?,
-            caps: Caps::default(),
-            setup_timeout: crate::scenario::DEFAULT_TIMEOUT,
-            workflows: vec![Workflow { name: "list".into(), weight: NonZeroU64::MIN, steps }],
-            choice: None,
-            token_method: TokenMethod::default(),
-            warnings: Vec::new(),
-            tables: Arc::default(),
-        })
+        use crate::target::{HttpServer, parse_url};
+        let origin = HttpServer::new(parse_url("localhost")?, Vec::new(), Default::default(), &mut Default::default())?;
+        let context = Context { origins: vec![origin], timeout: scenario::DEFAULT_TIMEOUT, ..Context::default() };
+        let request = crate::step::HttpRequest {
+            method: "GET".into(),
+            origin: 0,
+            target: Default::default(),
+            is_link: false,
+            headers: Vec::new(),
+        };
+        let step = Step::new(crate::step::Request::Http(request), None, context.timeout);
+        let workflows = vec![scenario::Workflow::of_one(step, Weight::default())];
+        Self::new(
+            Scenario { workflows, ..Scenario::new("0123456789abcdef".into(), Seed(1), context, load.resolve()?) },
+            None,
+        )
     }
 }

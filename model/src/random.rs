@@ -12,6 +12,7 @@ pub(crate) enum Purpose {
     Mix,
     Rows,
     Values,
+    Think,
 }
 
 impl Seed {

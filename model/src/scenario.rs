@@ -1,50 +1,72 @@
 //! What a user asks for, before anything is known about the server.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::answers::Answers;
+use crate::context::Context;
+use crate::gate::Gate;
+use crate::limits;
 use crate::load::Load;
 use crate::mistake::Mistake;
 use crate::mix::Weight;
 use crate::quantity::parse_count;
 use crate::random::Seed;
-use crate::rows::Rows;
-use crate::secrets::Secrets;
+use crate::rows::{RowOrder, Rows};
 use crate::step::Step;
-use crate::target::{Server, Target};
 use crate::tokens::TokenMethod;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-const LEAST_SETUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub run_id: String,
     pub name: Option<String>,
     pub seed: Seed,
-    pub target: Target,
-    pub secrets: Secrets,
+    pub context: Context,
     pub load: Load,
     pub caps: Caps,
-    pub timeout: Duration,
     /// With none, whichever tools are safe and possible to call.
-    pub steps: Vec<(Weight, Step)>,
+    pub workflows: Vec<Workflow<Weight>>,
     /// For those tools.
     pub answers: Answers,
-    /// The data that steps take rows from.
+    /// Walked once before the load, and once after it.
+    pub setup: Vec<Step>,
+    pub teardown: Vec<Step>,
     pub tables: Vec<Rows>,
+    pub row_order: RowOrder,
+    /// For the report, so with secrets masked.
+    pub parameters: BTreeMap<String, serde_json::Value>,
+    pub gates: Vec<Gate>,
     pub token_method: TokenMethod,
     /// Whether a sample of the arguments must fit the tools' schemas.
     pub validates: bool,
+}
+
+/// A plan's weights are the smallest whole numbers in the proportions of its scenario's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workflow<W> {
+    pub name: String,
+    pub weight: W,
+    pub steps: Vec<Step>,
+    /// Each instance draws one row from it.
+    pub table: Option<usize>,
+}
+
+impl Workflow<Weight> {
+    pub fn of_one(step: Step, weight: Weight) -> Self {
+        Self { name: step.name.clone(), weight, steps: vec![step], table: None }
+    }
 }
 
 /// Limits on the whole fleet, except where one says otherwise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caps {
     pub max_in_flight: Option<u64>,
+    /// To each origin.
     pub connections: Option<u64>,
     pub sessions: Option<Sessions>,
     /// Of a stdio server, on each agent.
@@ -65,7 +87,7 @@ impl FromStr for Sessions {
 
     fn from_str(text: &str) -> Result<Self, Mistake> {
         match text {
-            "per-instance" => Ok(Self::PerInstance),
+            "per-instance" | "per_instance" => Ok(Self::PerInstance),
             _ => parse_count(text)
                 .map(Self::Pool)
                 .map_err(|mistake| Mistake::new(mistake.cause, "Give a number, or per-instance.")),
@@ -79,45 +101,53 @@ impl Caps {
     }
 }
 
-/// For what comes before the load. A timeout that suits a call would often not let a server start.
-pub fn setup_timeout(call_timeout: Duration) -> Duration {
-    call_timeout.max(LEAST_SETUP_TIMEOUT)
-}
-
 impl Scenario {
     /// Calls the server's read-only tools, with every default.
-    pub fn new(run_id: String, seed: Seed, target: Target, load: Load) -> Self {
+    pub fn new(run_id: String, seed: Seed, context: Context, load: Load) -> Self {
         Self {
             run_id,
             name: None,
             seed,
-            target,
-            secrets: Secrets::default(),
+            context,
             load,
             caps: Caps::default(),
-            timeout: DEFAULT_TIMEOUT,
-            steps: Vec::new(),
+            workflows: Vec::new(),
             answers: Answers::default(),
+            setup: Vec::new(),
+            teardown: Vec::new(),
             tables: Vec::new(),
+            row_order: RowOrder::default(),
+            parameters: BTreeMap::new(),
+            gates: Vec::new(),
             token_method: TokenMethod::default(),
             validates: true,
         }
     }
 
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.setup.iter().chain(self.workflows.iter().flat_map(|workflow| &workflow.steps)).chain(&self.teardown)
+    }
+
     /// Finds what can be found without asking the server.
     pub fn check(&self) -> Result<(), Mistake> {
+        self.context.check(self.steps())?;
         let Caps { max_in_flight, connections, sessions, processes } = self.caps;
-        let is_stdio = matches!(self.target.server, Server::Stdio(_));
-        let (cause, remedy) = if self.timeout.is_zero() {
-            ("a timeout of zero lets no call through", "Give --timeout a time, like 30s.")
+        let is_stdio = self.context.is_stdio();
+        let (cause, remedy) = if self.context.target.is_none() && self.workflows.is_empty() {
+            (
+                "there is no server to test, and no step",
+                "Give a URL, a command after `--`, or a scenario file with steps.",
+            )
         } else if [max_in_flight, connections, self.caps.pooled_sessions(), processes].contains(&Some(0)) {
             ("a cap of zero lets no call through", "Give it a value of 1 or more.")
+        } else if self.caps.pooled_sessions() > Some(limits::SESSIONS) || processes > Some(limits::PROCESSES) {
+            ("there are too many sessions or processes", "The limits are 100,000 sessions and 1,024 processes.")
         } else if max_in_flight.is_some() && matches!(self.load, Load::Closed(_)) {
             (
                 "--max-in-flight contradicts --concurrency and --requests",
                 "With users, each has one call in flight; leave it out.",
             )
-        } else if is_stdio && (connections.is_some() || sessions.is_some()) {
+        } else if is_stdio && (connections.is_some() && self.context.origins.is_empty() || sessions.is_some()) {
             (
                 "--connections and --sessions are for HTTP servers",
                 "For a stdio server, use --processes and --max-in-flight.",

@@ -16,6 +16,25 @@ const SHORTEST: usize = 4;
 /// All but the unreserved characters of RFC 3986.
 pub(crate) const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// Whether a key, a flag or a variable of this name is likely to hold a credential.
+pub fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase().replace(['-', '_'], "");
+    [
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "passphrase",
+        "apikey",
+        "accesskey",
+        "privatekey",
+        "credentials",
+        "authorization",
+    ]
+    .iter()
+    .any(|ending| name.ends_with(ending))
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Secrets(BTreeSet<String>);
 
@@ -29,6 +48,18 @@ impl Secrets {
     pub fn add(&mut self, value: &str) {
         if value.trim().len() >= SHORTEST {
             self.0.insert(value.trim().into());
+        }
+    }
+
+    /// Takes in the members of a reply whose names say that they are credentials, captured or not.
+    pub fn add_named_in(&mut self, json: &Value) {
+        match json {
+            Value::Array(items) => items.iter().for_each(|item| self.add_named_in(item)),
+            Value::Object(members) => members.iter().for_each(|(name, value)| match value {
+                Value::String(text) if names_a_secret(name) => self.add(text),
+                _ => self.add_named_in(value),
+            }),
+            _ => {}
         }
     }
 
@@ -92,14 +123,15 @@ impl Redactor {
         (redacted + &text[done..]).into()
     }
 
-    /// Masks secrets in every string and key of a document.
+    /// Masks secrets in the values of a document. Its keys and the types of its blocks are structure, and stay.
     pub fn redact_json(&self, json: &Value) -> Value {
         match json {
             Value::String(text) => self.redact(text).into(),
             Value::Array(items) => items.iter().map(|item| self.redact_json(item)).collect(),
-            Value::Object(members) => {
-                members.iter().map(|(key, value)| (self.redact(key), self.redact_json(value))).collect()
-            }
+            Value::Object(members) => members
+                .iter()
+                .map(|(key, value)| (key, if key == "type" { value.clone() } else { self.redact_json(value) }))
+                .collect(),
             Value::Number(number) if matches!(self.redact(&number.to_string()), Cow::Owned(_)) => MASK.into(),
             other => other.clone(),
         }

@@ -47,6 +47,12 @@ impl Tool {
         sample_required(root, root, &mut visits_left)
     }
 
+    /// Whether the argument at the end of these keys may be a string. It may if the schema is silent.
+    pub(crate) fn takes_string(&self, path: &[String]) -> bool {
+        let (root, mut visits_left) = (self.input_schema(), MOST_SCHEMA_VISITS);
+        takes_string(root, path, root, &mut visits_left).unwrap_or(true)
+    }
+
     /// The `x-mcp-header` annotations, or why they make the tool unfit to call over HTTP.
     pub fn header_params(&self) -> Result<Vec<HeaderParam>, String> {
         let mut params = Vec::new();
@@ -71,10 +77,30 @@ fn sample(schema: &Value, root: &Value, visits_left: &mut u32) -> Option<Value> 
     if let Some(value) = offered.into_iter().find(|value| !value.is_null()) {
         return Some(value.clone());
     }
-    let referred = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-    let branches = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten();
-    let from_elsewhere = referred.into_iter().chain(branches).find_map(|other| sample(other, root, visits_left));
+    let from_elsewhere = alternatives(schema, root).find_map(|other| sample(other, root, visits_left));
     from_elsewhere.or_else(|| (schema["type"] == "object").then(|| sample_required(schema, root, visits_left).ok())?)
+}
+
+/// The schemas that this one refers to, or offers a choice of.
+fn alternatives<'a>(schema: &'a Value, root: &'a Value) -> impl Iterator<Item = &'a Value> {
+    let referred = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+    referred
+        .into_iter()
+        .chain(["anyOf", "oneOf", "allOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten())
+}
+
+fn takes_string(schema: &Value, path: &[String], root: &Value, visits_left: &mut u32) -> Option<bool> {
+    *visits_left = visits_left.checked_sub(1)?;
+    let own = match path.split_first() {
+        Some((key, rest)) => schema["properties"]
+            .get(key)
+            .or(schema.get("items"))
+            .and_then(|inner| takes_string(inner, rest, root, visits_left)),
+        None => schema
+            .get("type")
+            .map(|kind| kind == "string" || kind.as_array().is_some_and(|kinds| kinds.contains(&"string".into()))),
+    };
+    own.or_else(|| alternatives(schema, root).filter_map(|other| takes_string(other, path, root, visits_left)).max())
 }
 
 /// `path` is `None` below any keyword but `properties`, where the annotation is forbidden.

@@ -6,39 +6,89 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::context::Context;
+use crate::limits;
 use crate::measure::{Failure, TransportTally};
 use crate::secrets::Secrets;
 use crate::step::{List, Step};
-use crate::target::{Target, Verdict};
+use crate::target::Verdict;
 
+/// Think times are skipped, and `${n}` is 0.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Walk {
-    pub target: Target,
-    /// From an earlier walk. Without it, this one finds out how to speak to the server.
-    pub verdict: Option<Verdict>,
-    pub secrets: Secrets,
-    /// For each opening exchange. Each step has its own.
-    pub timeout: Duration,
+    pub context: Context,
     pub steps: Vec<Step>,
-    /// How many more times to go through the opening exchange afterwards, each from cold.
-    pub reopenings: u32,
+    pub row: String,
+    pub sequel: Option<Sequel>,
+}
+
+/// What a walk goes on to after its steps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Sequel {
+    /// The opening exchange this many more times, each from cold.
+    Reopen(u32),
+    Sweep(Box<Sweep>),
+}
+
+/// Removes what a run left behind. The walk's last step lists it, and is repeated for each page.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sweep {
+    /// Only an item that contains this is touched.
+    pub run_id: String,
+    pub items_slot: usize,
+    pub next_slot: usize,
+    pub item_slot: usize,
+    pub remove: Step,
+    pub is_dry_run: bool,
 }
 
 impl Walk {
-    pub fn new(target: &Target, secrets: &Secrets, timeout: Duration, steps: Vec<Step>) -> Self {
-        Self { target: target.clone(), verdict: None, secrets: secrets.clone(), timeout, steps, reopenings: 0 }
+    /// Leaves out the MCP server if no step is for it.
+    pub fn new(context: &Context, steps: Vec<Step>, sequel: Option<Sequel>) -> Self {
+        let mut walk = Self { context: context.clone(), steps, row: String::new(), sequel };
+        if !matches!(walk.sequel, Some(Sequel::Reopen(_))) && walk.all_steps().all(|step| step.action().is_none()) {
+            (walk.context.target, walk.context.verdict) = (None, None);
+        }
+        walk
     }
 
-    pub fn through_lists(target: &Target, secrets: &Secrets, timeout: Duration, lists: &[List]) -> Self {
-        Self::new(target, secrets, timeout, lists.iter().map(|list| Step::list(*list, timeout)).collect())
+    /// Each list is tried, whatever became of those before it.
+    pub fn through_lists(context: &Context, lists: &[List]) -> Self {
+        Self::new(
+            context,
+            lists.iter().map(|list| Step { always: true, ..Step::list(*list, context.setup_timeout()) }).collect(),
+            None,
+        )
+    }
+
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().chain(if let Some(Sequel::Sweep(sweep)) = &self.sequel { Some(&sweep.remove) } else { None })
+    }
+
+    /// The longest that it can take, if each opening and closing takes `margin` beyond its timeout.
+    pub fn longest(&self, margin: Duration) -> Duration {
+        let openings = match self.sequel {
+            None => 1,
+            Some(Sequel::Reopen(count)) => count.saturating_add(1),
+            Some(Sequel::Sweep(_)) => return limits::DURATION,
+        };
+        let opening = (self.context.setup_timeout() + margin)
+            .saturating_mul(openings.saturating_add(self.context.origins.len() as u32));
+        self.steps.iter().fold(opening, |sum, step| sum.saturating_add(step.timeout)).min(limits::DURATION)
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Only the messages of failures are masked. Whatever else is shown of this has to be, with its `secrets`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Transcript {
-    pub opening: Opening,
+    /// One for each time that the MCP server was opened.
+    pub openings: Vec<Opening>,
     pub steps: Vec<StepRecord>,
-    pub reopenings: Vec<Opening>,
+    /// As JSON by slot, with what the walk was given.
+    pub captured: Vec<Option<String>>,
+    /// With those that it came by on the way.
+    pub secrets: Secrets,
+    pub swept: Swept,
     pub transport: TransportTally,
 }
 
@@ -54,11 +104,25 @@ pub struct Opening {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
+    /// Why it did not run, if it did not.
+    pub skipped: Option<String>,
+    pub request: Message,
+    /// Of an HTTP step.
+    pub reply: Option<Message>,
+    /// Of an MCP step, even if it has `isError`. Null for any other failure.
+    pub result: Value,
     pub latency: Duration,
     pub legs: Vec<Leg>,
-    /// Even if it has `isError`. Null for any other failure, and for a list, whose pages are in the legs.
-    pub result: Value,
+    pub captures: Vec<(String, Value)>,
     pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// A method and what it is for, or a status.
+    pub line: String,
+    pub headers: Vec<(String, String)>,
+    pub body: String,
 }
 
 /// One round trip that gave a result.
@@ -68,6 +132,23 @@ pub struct Leg {
     pub latency: Duration,
     pub bytes: u64,
     pub result: Value,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Swept {
+    /// Listed, but not the run's.
+    pub others: u64,
+    /// The run's items, each named by the request that removes it, and with why that failed if it did.
+    pub items: Vec<(String, Option<Failure>)>,
+    /// Why the listing broke off, if it did.
+    pub failure: Option<Failure>,
+}
+
+impl Transcript {
+    /// The first step that failed, and how.
+    pub fn failure(&self) -> Option<(&str, &Failure)> {
+        self.steps.iter().find_map(|step| Some((step.name.as_str(), step.failure.as_ref()?)))
+    }
 }
 
 impl Opening {

@@ -45,6 +45,7 @@ wire_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, inter
 wire_fields!(StepTally {
     ok,
     errors,
+    skipped,
     round_trips,
     latency,
     service,
@@ -67,6 +68,8 @@ wire_fields!(TransportTally {
     cold_requests,
     resent_requests,
     resumed_streams,
+    sessions_opened,
+    stray_responses,
     session_setup,
     sessions_closed,
     sessions_lost,

@@ -45,7 +45,7 @@ impl From<Notice> for wire::Notice {
             Notice::Interval(interval) => Kind::Interval(interval.to_wire()),
             Notice::Warmed => Kind::Warmed(wire::Empty {}),
             Notice::Finished(transport) => Kind::Finished(transport.to_wire()),
-            Notice::Refusal(Mistake { cause, remedy }) => Kind::Refusal(wire::Refusal { cause, remedy }),
+            Notice::Refusal(Mistake { cause, remedy, .. }) => Kind::Refusal(wire::Refusal { cause, remedy }),
         };
         Self { kind: Some(kind) }
     }
@@ -66,7 +66,7 @@ impl TryFrom<wire::Notice> for Notice {
             Kind::Interval(interval) => Self::Interval(Box::new(Interval::from_wire(interval)?)),
             Kind::Warmed(_) => Self::Warmed,
             Kind::Finished(transport) => Self::Finished(Wired::from_wire(transport)?),
-            Kind::Refusal(wire::Refusal { cause, remedy }) => Self::Refusal(Mistake { cause, remedy }),
+            Kind::Refusal(wire::Refusal { cause, remedy }) => Self::Refusal(Mistake::new(cause, remedy)),
         })
     }
 }

@@ -43,10 +43,13 @@ pub struct Stop {
     pub at: Offset,
     /// How much longer calls in flight may take.
     pub grace: Duration,
+    /// How much longer than that `always` steps may take.
+    pub tidying: Duration,
 }
 
 impl Stop {
-    pub const AT_ONCE: Self = Self { at: Offset(i64::MIN), grace: Duration::ZERO };
+    /// For an agent that has lost its controller, or is shutting down.
+    pub const ORPHANED: Self = Self { at: Offset(i64::MIN), grace: Duration::ZERO, tidying: Duration::from_secs(10) };
 }
 
 impl From<Order> for wire::Order {
@@ -64,9 +67,11 @@ impl From<Order> for wire::Order {
                 is_counted_warmup: pass == Pass::Warmup,
                 origin_ns: origin.as_nanos() as u64,
             }),
-            Order::Stop(Stop { at, grace }) => {
-                Kind::Stop(wire::Stop { offset_ns: at.0, grace_ms: grace.as_millis() as u64 })
-            }
+            Order::Stop(Stop { at, grace, tidying }) => Kind::Stop(wire::Stop {
+                offset_ns: at.0,
+                grace_ms: grace.as_millis() as u64,
+                tidying_ms: tidying.as_millis() as u64,
+            }),
         };
         Self { kind: Some(kind) }
     }
@@ -89,8 +94,10 @@ impl TryFrom<wire::Order> for Order {
                 pass: if is_counted_warmup { Pass::Warmup } else { Pass::Main },
                 origin: Duration::from_nanos(origin_ns),
             },
-            Kind::Stop(wire::Stop { offset_ns, grace_ms }) => {
-                Self::Stop(Stop { at: Offset(offset_ns), grace: Duration::from_millis(grace_ms).min(limits::DURATION) })
+            Kind::Stop(wire::Stop { offset_ns, grace_ms, tidying_ms }) => {
+                let [grace, tidying] =
+                    [grace_ms, tidying_ms].map(|millis| Duration::from_millis(millis).min(limits::DURATION));
+                Self::Stop(Stop { at: Offset(offset_ns), grace, tidying })
             }
         })
     }

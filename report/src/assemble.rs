@@ -10,21 +10,57 @@ use mcpramp_model::measure::{
 };
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
+use mcpramp_model::walk::{StepRecord, Transcript};
 
 use crate::document::*;
 use crate::stats::{millis, rounded};
-use crate::{Discovery, PlanSummary, Server, Stats, judge, tokens};
+use crate::{Discovery, PlanSummary, Server, Stats, gates, judge, tokens};
+
+/// All that happened in one run.
+pub struct Measured<'a> {
+    pub discovery: Option<&'a discovery::Discovery>,
+    pub setup: &'a Transcript,
+    pub totals: &'a Totals,
+    /// Or why it could not be walked.
+    pub teardown: &'a Result<Transcript, String>,
+    pub started_at: SystemTime,
+}
 
 impl Report {
-    pub fn new(plan: &Plan, discovery: &discovery::Discovery, totals: &Totals, started_at: SystemTime) -> Self {
-        let (redactor, measured, elapsed) = (plan.secrets.redactor(), &totals.measured, elapsed(plan, totals));
-        let mut transport = discovery.transport.clone();
-        transport.merge(&totals.transport);
-        let workflows = workflows(plan, totals, elapsed);
+    pub fn new(plan: &Plan, run: &Measured<'_>) -> Self {
+        let Measured { discovery: found, setup, totals, teardown, started_at } = *run;
+        let (redactor, measured, elapsed) = (plan.context.secrets.redactor(), &totals.measured, elapsed(plan, totals));
+        let (mut transport, walks) = (totals.transport.clone(), [setup].into_iter().chain(teardown.as_ref().ok()));
+        found
+            .map(|found| &found.transport)
+            .into_iter()
+            .chain(walks.map(|walk| &walk.transport))
+            .for_each(|more| transport.merge(more));
+        let (discovery, steps) =
+            (found.map(|found| Discovery::new(found, plan.token_method, &redactor)), steps(plan, totals));
+        let workflows = workflows(
+            plan,
+            totals,
+            elapsed,
+            &steps,
+            discovery.as_ref().map_or(0, |discovery| discovery.tools_list.tokens),
+        );
         let scheduled = workflows.iter().map(|workflow| workflow.instances.scheduled).sum();
         let instances = Instances::new(&measured.instances(), scheduled, totals.peak_active, elapsed);
-        let judgement = judge::judge(plan, totals, &instances);
-        let (warmup, steps) = (totals.warmup.instances(), steps(plan, totals));
+        let mut judgement = judge::judge(plan, totals, &instances);
+        let may_have_left_things = judgement.note_what_is_undone(plan, totals, teardown);
+        let in_workflows = plan
+            .step_ranges()
+            .into_iter()
+            .zip(&workflows)
+            .flat_map(|(range, workflow)| steps[range].iter().map(|step| (step, &workflow.instances)));
+        let in_workflows: Vec<_> = in_workflows.collect();
+        let gates = plan
+            .gates
+            .iter()
+            .map(|gate| gates::judge(gate, &instances, &in_workflows, elapsed.as_secs_f64()))
+            .collect();
+        let warmup = totals.warmup.instances();
         let errors = measured.errors.largest_first().into_iter().map(|group| ErrorGroup {
             step: steps[group.step].name.clone(),
             class: group.example.class.to_string(),
@@ -47,13 +83,17 @@ impl Report {
                 version: env!("CARGO_PKG_VERSION").into(),
             },
             plan: PlanSummary::new(plan, &redactor),
-            server: Server::new(&discovery.opening, &redactor),
+            server: found.map(|found| Server::new(&found.opening, &redactor)),
             valid: judgement.validity_problems.is_empty(),
             validity_problems: judgement.validity_problems,
             failures: judgement.failures,
             observations: judgement.observations,
             token_method: plan.token_method.to_string(),
-            discovery: Discovery::new(discovery, plan.token_method, &redactor),
+            discovery,
+            setup: walked(setup),
+            teardown: teardown.as_ref().map(walked).unwrap_or_default(),
+            may_have_left_things,
+            gates,
             warmup: Warmup {
                 first_call_ms: totals.first_call.map(millis),
                 scheduled: warmup.offered,
@@ -91,13 +131,31 @@ fn latency(tally: &InstanceTally) -> Stats {
     Stats::latency(&tally.latency, tally.succeeded, tally.dropped)
 }
 
-fn workflows(plan: &Plan, totals: &Totals, elapsed: Duration) -> Vec<Workflow> {
+fn walked(transcript: &Transcript) -> Vec<WalkedStep> {
+    let step = |record: &StepRecord| WalkedStep {
+        name: record.name.clone(),
+        latency_ms: record.skipped.is_none().then(|| millis(record.latency)),
+        error: record.failure.as_ref().map(|failure| transcript.secrets.redactor().redact(&failure.to_string()).into()),
+    };
+    transcript.steps.iter().map(step).collect()
+}
+
+fn workflows(plan: &Plan, totals: &Totals, elapsed: Duration, steps: &[Step], tool_list_tokens: u64) -> Vec<Workflow> {
+    let ranges = plan.step_ranges();
     let owed = plan.scheduled(totals.ending.stopped_at());
     let workflow = |(index, tally): (usize, &InstanceTally)| {
         // An agent that hears of a cancel late has started instances beyond it, and those were scheduled too.
         let scheduled = owed.as_ref().map_or(0, |owed| owed[index]).max(tally.offered).max(tally.ended());
         let instances = Instances::new(tally, scheduled, totals.workflow_peak_active[index], elapsed);
-        Workflow { name: plan.workflows[index].name.clone(), instances }
+        let turns = plan.workflows[index]
+            .steps
+            .iter()
+            .zip(&steps[ranges[index].clone()])
+            .filter(|(planned, _)| planned.action().is_some());
+        let tokens: Option<Vec<_>> = turns.map(|(_, step)| Some(step.tokens.mean? + tool_list_tokens as f64)).collect();
+        let tokens_per_task =
+            tokens.filter(|turns| !turns.is_empty()).map(|turns| turns.iter().sum::<f64>().ceil() as u64);
+        Workflow { name: plan.workflows[index].name.clone(), instances, tokens_per_task }
     };
     totals.measured.workflows.iter().enumerate().map(workflow).collect()
 }
@@ -123,10 +181,23 @@ impl Instances {
 }
 
 fn steps(plan: &Plan, totals: &Totals) -> Vec<Step> {
-    let workflows = plan.workflows.iter().zip(&totals.measured.workflows);
-    let planned = workflows.flat_map(|(workflow, tally)| workflow.steps.iter().map(|step| (&step.name, tally.dropped)));
-    let step = |((name, dropped), tally): ((&String, u64), &StepTally)| Step {
+    let time = |tally: &StepTally| {
+        [&tally.latency, &tally.failure_latency]
+            .iter()
+            .filter_map(|times| times.summary())
+            .map(|summary| summary.sum as f64)
+            .sum::<f64>()
+    };
+    let workflows = plan.workflows.iter().zip(&totals.measured.workflows).zip(plan.step_ranges());
+    let planned = workflows.flat_map(|((workflow, tally), range)| {
+        let total_time: f64 = totals.measured.steps[range].iter().map(time).sum();
+        workflow.steps.iter().map(move |step| (&step.name, &workflow.name, tally.dropped, total_time))
+    });
+    let step = |((name, workflow, dropped, total_time), tally): ((&String, &String, u64, f64), &StepTally)| Step {
         name: name.clone(),
+        workflow: workflow.clone(),
+        skipped: tally.skipped,
+        time_share: (total_time > 0.0).then(|| rounded(time(tally) / total_time)),
         count: tally.ok + tally.errors.total(),
         ok: tally.ok,
         errors: tally.errors.iter().map(|(class, count)| (class.to_string(), count)).collect(),
@@ -169,7 +240,7 @@ impl Connections {
 impl Sessions {
     fn new(tally: &TransportTally) -> Self {
         Self {
-            opened: tally.session_setup.count(),
+            opened: tally.sessions_opened,
             closed: tally.sessions_closed,
             lost: tally.sessions_lost,
             setup_ms: Stats::millis(&tally.session_setup),

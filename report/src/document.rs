@@ -13,7 +13,8 @@ pub struct Report {
     pub format: u32,
     pub run: Run,
     pub plan: PlanSummary,
-    pub server: Server,
+    /// Like `discovery`, this is `None` where all steps are plain HTTP.
+    pub server: Option<Server>,
     /// False if the numbers describe the generator and not the target.
     pub valid: bool,
     pub validity_problems: Vec<String>,
@@ -21,7 +22,11 @@ pub struct Report {
     pub failures: Vec<String>,
     /// How every figure named `tokens` was arrived at.
     pub token_method: String,
-    pub discovery: Discovery,
+    pub discovery: Option<Discovery>,
+    pub setup: Vec<WalkedStep>,
+    pub teardown: Vec<WalkedStep>,
+    /// Whether an `always` step or the teardown was left undone.
+    pub may_have_left_things: bool,
     pub warmup: Warmup,
     pub instances: Instances,
     pub workflows: Vec<Workflow>,
@@ -34,6 +39,7 @@ pub struct Report {
     pub agents: Vec<Agent>,
     pub timeline: Vec<Point>,
     pub observations: Vec<Observation>,
+    pub gates: Vec<GateResult>,
     pub histograms: Histograms,
 }
 
@@ -51,7 +57,9 @@ impl Report {
         match self {
             Self { run: Run { status: Status::Cancelled, .. }, .. } => Outcome::Cancelled,
             Self { valid: false, .. } => Outcome::Invalid,
-            Self { failures, .. } if !failures.is_empty() => Outcome::Failed,
+            Self { failures, gates, .. } if !failures.is_empty() || gates.iter().any(|gate| !gate.passed) => {
+                Outcome::Failed
+            }
             _ => Outcome::Passed,
         }
     }
@@ -65,7 +73,7 @@ pub struct Run {
     pub seed: u64,
     /// RFC 3339, in UTC.
     pub started_at: String,
-    /// The measured duration, or the time to the last completion if that is longer.
+    /// The measured duration, or the time to the last reply if that is longer.
     pub elapsed_s: f64,
     pub version: String,
 }
@@ -108,15 +116,40 @@ pub struct Workflow {
     pub name: String,
     #[serde(flatten)]
     pub instances: Instances,
+    /// An estimate for one whole instance: the results of its MCP steps, and the tools' definitions for each of them.
+    pub tokens_per_task: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WalkedStep {
+    pub name: String,
+    /// `None` if it was skipped.
+    pub latency_ms: Option<f64>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GateResult {
+    pub expression: String,
+    /// In milliseconds, as a share of 1, or per second.
+    pub actual: Option<f64>,
+    /// The same in words.
+    pub shown: String,
+    pub passed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub name: String,
+    pub workflow: String,
     /// Those that ended, in success or in an error.
     pub count: u64,
     pub ok: u64,
     pub errors: BTreeMap<String, u64>,
+    /// Not run, after a failure or a cancel; or an `always` step that lacked a variable or was cut off.
+    pub skipped: u64,
+    /// Of all the time that its workflow's steps took, from 0 to 1.
+    pub time_share: Option<f64>,
     pub round_trips: u64,
     pub latency_ms: Stats,
     pub service_ms: Stats,

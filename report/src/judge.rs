@@ -5,9 +5,10 @@ use std::time::Duration;
 use mcpramp_model::load::Load;
 use mcpramp_model::measure::{AgentTotals, Distribution, Ending, ErrorClass, Merge, Totals, micros};
 use mcpramp_model::plan::Plan;
+use mcpramp_model::walk::Transcript;
 
 use crate::document::{Instances, Level, Observation};
-use crate::text::{count, counted, percent, time};
+use crate::text::{count, counted, percent, time, unit};
 
 const TOLERATED_LAG: Duration = Duration::from_millis(20);
 /// So many arrivals may go wrong on the generator's side, however short the run.
@@ -25,7 +26,12 @@ pub(crate) fn judge(plan: &Plan, totals: &Totals, instances: &Instances) -> Judg
     let (mut judgement, is_closed) = (Judgement::default(), matches!(plan.load, Load::Closed(_)));
     let is_over_one_percent = |part: u64| u128::from(part) * 100 > instances.scheduled.into();
     let of_all = |part| {
-        format!("{} of {} calls ({})", count(part), count(instances.scheduled), percent(part, instances.scheduled))
+        format!(
+            "{} of {} ({})",
+            count(part),
+            counted(instances.scheduled, unit(plan.steps().count(), plan.workflows.len())),
+            percent(part, instances.scheduled)
+        )
     };
 
     let is_aborted = matches!(totals.ending, Ending::Aborted(_));
@@ -83,6 +89,15 @@ pub(crate) fn judge(plan: &Plan, totals: &Totals, instances: &Instances) -> Judg
             ),
         );
     }
+    if let strays @ 1.. = totals.transport.stray_responses {
+        judgement.warn(
+            "protocol",
+            format!(
+                "{} had an id that no request had. The calls that they were meant for may count as timeouts.",
+                counted(strays, "response")
+            ),
+        );
+    }
     if let failures @ 1.. = totals.transport.token_failures {
         judgement.warn(
             "auth",
@@ -96,6 +111,34 @@ pub(crate) fn judge(plan: &Plan, totals: &Totals, instances: &Instances) -> Judg
 }
 
 impl Judgement {
+    /// Returns whether anything is: an `always` step that did not succeed or may not have, or the teardown.
+    pub(crate) fn note_what_is_undone(
+        &mut self,
+        plan: &Plan,
+        totals: &Totals,
+        teardown: &Result<Transcript, String>,
+    ) -> bool {
+        let tallies = [&totals.warmup, &totals.measured].into_iter().flat_map(|tally| plan.steps().zip(&tally.steps));
+        let undone: u64 =
+            tallies.filter(|(step, _)| step.always).map(|(_, tally)| tally.skipped + tally.errors.total()).sum();
+        let is_unknown = plan.steps().any(|step| step.always) && totals.agents.iter().any(|agent| agent.loss.is_some());
+        if undone > 0 {
+            self.warn(
+                "cleanup",
+                format!(
+                    "{} failed or could not run, so the target may still hold what they were to remove.",
+                    counted(undone, "`always` step")
+                ),
+            );
+        }
+        let unfinished = match teardown {
+            Ok(walked) => walked.failure().map(|(step, failure)| format!("its step {step} failed: {failure}")),
+            Err(reason) => Some(reason.clone()),
+        };
+        unfinished.iter().for_each(|reason| self.warn("cleanup", format!("The teardown was not completed: {reason}.")));
+        undone > 0 || is_unknown || unfinished.is_some()
+    }
+
     fn blame_generator(&mut self, invalidates: bool, text: String) {
         if invalidates { self.validity_problems.push(text) } else { self.warn("generator", text) }
     }

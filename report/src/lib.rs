@@ -4,8 +4,10 @@
 
 mod assemble;
 mod breakdown;
+mod cleanup;
 mod contact;
 mod document;
+mod gates;
 mod inspection;
 mod judge;
 mod plan_summary;
@@ -15,10 +17,14 @@ mod table;
 mod terminal;
 pub mod text;
 mod tokens;
+mod trial;
 
+pub use assemble::Measured;
+pub use cleanup::{Cleanup, NotRemoved};
 pub use contact::{Cost, Discovery, Opening, Server, ToolsList};
 pub use document::*;
 pub use inspection::{Inspection, Offer};
 pub use plan_summary::PlanSummary;
 pub use single::{Call, CallError, CallLeg, Pings};
 pub use stats::{Percentile, Stats};
+pub use trial::{Trial, TrialStep};

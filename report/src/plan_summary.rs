@@ -1,10 +1,12 @@
 //! The scenario as it ran, without secrets.
 
+use mcpramp_model::choice::Choice;
 use mcpramp_model::load::{Length, Load, Spacing, Warmup};
-use mcpramp_model::plan::{Choice, Plan};
+use mcpramp_model::plan::Plan;
+use mcpramp_model::rows::RowOrder;
 use mcpramp_model::scenario::Sessions;
 use mcpramp_model::secrets::Redactor;
-use mcpramp_model::step::{Input, Step};
+use mcpramp_model::step::{Request, Step};
 use mcpramp_model::target::{Capabilities, Server};
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +28,9 @@ pub struct PlanSummary {
     pub sessions: Option<Sessions>,
     pub processes: Option<u64>,
     /// What the client offered the server.
-    pub capabilities: Capabilities,
+    pub capabilities: Option<Capabilities>,
+    pub row_order: RowOrder,
+    pub parameters: std::collections::BTreeMap<String, serde_json::Value>,
     pub workflows: Vec<WorkflowSummary>,
     /// Set if no tool was named.
     pub choice: Option<Choice>,
@@ -43,6 +47,8 @@ pub struct StageSummary {
 pub struct WorkflowSummary {
     pub name: String,
     pub weight: u64,
+    /// How many rows its instances drew from.
+    pub rows: Option<u64>,
     pub steps: Vec<StepSummary>,
 }
 
@@ -52,10 +58,13 @@ pub struct StepSummary {
     pub method: String,
     /// The name of the tool or the prompt.
     pub callee: Option<String>,
-    /// The arguments or the URI as they were written, with their variables.
+    /// The arguments, the URI or the body as they were written, with their variables.
     pub args: Option<String>,
-    /// How many rows the arguments were drawn from.
-    pub rows: Option<u64>,
+    /// The path of an HTTP step, likewise.
+    pub path: Option<String>,
+    /// The shortest and the longest.
+    pub think_s: Option<[f64; 2]>,
+    pub always: bool,
     pub timeout_s: f64,
 }
 
@@ -64,22 +73,25 @@ impl PlanSummary {
         let workflows = plan.workflows.iter().map(|workflow| WorkflowSummary {
             name: workflow.name.clone(),
             weight: workflow.weight.get(),
-            steps: workflow.steps.iter().map(|step| StepSummary::new(step, plan, redactor)).collect(),
+            rows: workflow.table.map(|table| plan.tables[table].count()),
+            steps: workflow.steps.iter().map(|step| StepSummary::new(step, redactor)).collect(),
         });
         let mut summary = Self {
-            target: redactor.redact(&plan.target.server.to_string()).into(),
+            target: plan.context.subject(),
             load: plan.load.to_string(),
             duration_s: plan.load.duration().map(|duration| duration.as_secs_f64()),
             max_in_flight: plan.caps.max_in_flight,
             connections: plan.caps.connections,
             sessions: plan.caps.sessions,
             processes: plan.caps.processes,
-            capabilities: plan.target.capabilities.clone(),
+            capabilities: plan.context.target.as_ref().map(|target| target.capabilities.clone()),
+            row_order: plan.row_order,
+            parameters: plan.parameters.clone(),
             workflows: workflows.collect(),
             choice: plan.choice.clone(),
             ..Self::default()
         };
-        if let Server::Http(server) = &plan.target.server {
+        if let Some(Server::Http(server)) = plan.context.target.as_ref().map(|target| &target.server) {
             summary.header_names = server.headers.iter().map(|header| header.name.clone()).collect();
         }
         match &plan.load {
@@ -107,13 +119,20 @@ impl PlanSummary {
 }
 
 impl StepSummary {
-    fn new(step: &Step, plan: &Plan, redactor: &Redactor) -> Self {
-        let (args, rows) = match &step.input {
-            Some(Input::Template(template)) => (Some(redactor.redact(template.source()).into()), None),
-            Some(Input::Row { table, .. }) => (None, Some(plan.tables[*table].count())),
-            None => (None, None),
+    fn new(step: &Step, redactor: &Redactor) -> Self {
+        let (method, callee, path) = match &step.request {
+            Request::Mcp(action) => (action.method().into(), action.name().map(String::from), None),
+            Request::Http(http) => (http.method.clone(), None, Some(redactor.redact(http.target.source()).into())),
         };
-        let (method, callee) = (step.action.method().into(), step.action.name().map(String::from));
-        Self { name: step.name.clone(), method, callee, args, rows, timeout_s: step.timeout.as_secs_f64() }
+        Self {
+            name: step.name.clone(),
+            method,
+            callee,
+            args: step.template().map(|template| redactor.redact(template.source()).into()),
+            path,
+            think_s: step.think.map(|think| [think.shortest, think.longest].map(|time| time.as_secs_f64())),
+            always: step.always,
+            timeout_s: step.timeout.as_secs_f64(),
+        }
     }
 }

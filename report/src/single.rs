@@ -4,9 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use mcpramp_model::content;
 use mcpramp_model::measure::micros;
-use mcpramp_model::secrets::Redactor;
 use mcpramp_model::tokens::TokenMethod;
-use mcpramp_model::walk::{Opening, StepRecord, Transcript};
+use mcpramp_model::walk::{StepRecord, Transcript};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -47,11 +46,13 @@ pub struct CallLeg {
 }
 
 impl Call {
-    pub fn new(opening: &Opening, step: StepRecord, method: TokenMethod, redactor: &Redactor) -> Self {
-        let (StepRecord { name, latency, legs, result, failure }, server) = (step, Server::new(opening, redactor));
-        let text = content::visible_text(&result);
-        Self {
-            server,
+    /// Sizes are those of the result as it came, before any secret in it is masked.
+    pub fn new(transcript: &Transcript, method: TokenMethod) -> Option<Self> {
+        let (StepRecord { name, latency, legs, result, failure, .. }, redactor) =
+            (transcript.steps.first()?.clone(), transcript.secrets.redactor());
+        let (text, result) = (content::visible_text(&result), redactor.redact_json(&result));
+        Some(Self {
+            server: Server::new(transcript.openings.first()?, &redactor),
             name,
             ok: failure.is_none(),
             error: failure.map(|failure| CallError { class: failure.class.to_string(), message: failure.message }),
@@ -68,7 +69,7 @@ impl Call {
             tokens: tokens::in_text(method, &text),
             token_method: method.to_string(),
             result,
-        }
+        })
     }
 
     /// One line on how the call went.
@@ -117,14 +118,14 @@ pub struct Pings {
 }
 
 impl Pings {
-    pub fn new(transcript: &Transcript, redactor: &Redactor) -> Self {
-        let (first, all) = (&transcript.opening, std::iter::once(&transcript.opening).chain(&transcript.reopenings));
-        Self {
-            server: Server::new(first, redactor),
+    pub fn new(transcript: &Transcript) -> Option<Self> {
+        let (first, all) = (transcript.openings.first()?, transcript.openings.iter());
+        Some(Self {
+            server: Server::new(first, &transcript.secrets.redactor()),
             method: first.leg.method.to_string(),
             cold_start_ms: Stats::millis(&all.clone().map(|opening| micros(opening.cold_start)).collect()),
             latency_ms: Stats::millis(&all.map(|opening| micros(opening.leg.latency)).collect()),
-        }
+        })
     }
 }
 

@@ -32,10 +32,14 @@ impl Table {
     }
 }
 
+/// A column without any cell is left out.
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |column: usize| self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
         let widths: Vec<_> = (0..self.aligns.len()).filter_map(width).collect();
+        let is_filled = |(column, _): &(usize, String)| {
+            self.rows[1..].iter().any(|row| row.get(*column).is_some_and(|cell| !cell.is_empty()))
+        };
         for row in &self.rows {
             let pad = |((cell, align), width): ((&String, &Align), &usize)| {
                 let padding = " ".repeat(width - cell.width());
@@ -44,7 +48,16 @@ impl fmt::Display for Table {
             writeln!(
                 f,
                 "{}",
-                row.iter().zip(&self.aligns).zip(&widths).map(pad).collect::<Vec<_>>().join("  ").trim_end()
+                row.iter()
+                    .zip(&self.aligns)
+                    .zip(&widths)
+                    .map(pad)
+                    .enumerate()
+                    .filter(is_filled)
+                    .map(|(_, cell)| cell)
+                    .collect::<Vec<_>>()
+                    .join("  ")
+                    .trim_end()
             )?;
         }
         Ok(())

@@ -24,6 +24,10 @@ impl Display for Report {
         writeln!(f)?;
         self.write_setting(f)?;
         let (steps, agents) = (self.step_table(), self.agent_table());
+        if self.has_workflows() {
+            write!(f, "\n{}", self.workflow_table())?;
+            write_rest(f, self.workflows.len(), MOST_STEPS)?;
+        }
         write!(f, "\n{steps}")?;
         write_rest(f, self.steps.len(), MOST_STEPS)?;
         let breakdowns = self
@@ -40,7 +44,11 @@ impl Display for Report {
         let notes = [
             (steps.has(FEW_SAMPLES) || agents.has(FEW_SAMPLES)).then(|| format!("{FEW_SAMPLES} too few samples")),
             steps.has(LOWER_BOUND).then(|| format!("{LOWER_BOUND} among timeouts or drops")),
-            Some(format!("~ {}", printable(&self.token_method))),
+            self.discovery.as_ref().map(|_| format!("~ {}", printable(&self.token_method))),
+            self.workflows
+                .iter()
+                .any(|workflow| self.has_workflows() && workflow.tokens_per_task.is_some())
+                .then(|| "a task's tokens are an estimate".into()),
         ];
         writeln!(f, "\n{}", notes.into_iter().flatten().collect::<Vec<_>>().join("   "))?;
         let Run { id, seed, started_at, version, .. } = &self.run;
@@ -53,6 +61,14 @@ fn write_rest(f: &mut Formatter<'_>, all: usize, shown: usize) -> fmt::Result {
 }
 
 impl Report {
+    fn unit(&self) -> &'static str {
+        text::unit(self.steps.len(), self.workflows.len())
+    }
+
+    fn has_workflows(&self) -> bool {
+        self.steps.len() > self.workflows.len()
+    }
+
     fn write_verdict(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for problem in &self.validity_problems {
             write_labelled(f, "INVALID", &printable(problem))?;
@@ -61,10 +77,13 @@ impl Report {
         let mut summary = format!(
             "{} of {} succeeded ({}), {}/s",
             count(succeeded),
-            counted(scheduled, "call"),
+            counted(scheduled, self.unit()),
             percent(succeeded, scheduled),
             figure(per_s)
         );
+        if self.plan.duration_s.is_none_or(|duration| (self.run.elapsed_s - duration).abs() > duration / 20.0) {
+            summary += &format!(" over {}", text::time(self.run.elapsed_s * 1000.0));
+        }
         let others = [
             (partial, "partial"),
             (failed, "failed"),
@@ -79,25 +98,37 @@ impl Report {
                 .map(|(number, fate)| format!("; {} {fate}", count(*number))),
         );
         let label = match self.outcome() {
-            Outcome::Passed => "COMPLETED",
+            Outcome::Passed if self.gates.is_empty() => "COMPLETED",
+            Outcome::Passed => "PASSED",
             Outcome::Failed => "FAILED",
             Outcome::Invalid => "Result",
             Outcome::Cancelled => "CANCELLED",
         };
         write_labelled(f, label, &summary)?;
         self.failures.iter().try_for_each(|failure| write_labelled(f, "", &printable(failure)))?;
+        for GateResult { expression, shown, passed, .. } in &self.gates {
+            write_labelled(
+                f,
+                if *passed { "Gate held" } else { "Gate FAILED" },
+                &printable(&format!("{expression}: {shown}")),
+            )?;
+        }
         let mut warnings = self.observations.iter().filter(|observation| observation.level == Level::Warning);
         warnings.try_for_each(|warning| write_labelled(f, "Warning", &printable(&warning.text)))
     }
 
     fn write_setting(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { plan, server, discovery, warmup, lag_ms, .. } = self;
-        write_labelled(f, "Target", &format!("{} ({server})", printable(&plan.target)))?;
+        write_labelled(
+            f,
+            "Target",
+            &(printable(&plan.target) + &server.as_ref().map(|server| format!(" ({server})")).unwrap_or_default()),
+        )?;
         let mut load = format!("{}; peak of {} in flight", printable(&plan.load), count(self.instances.peak_active));
         if warmup.scheduled > 0 {
             let failed = warmup.scheduled.saturating_sub(warmup.succeeded);
             let failed = if failed > 0 { format!(" ({} failed)", count(failed)) } else { String::new() };
-            load += &format!("; {} of warm-up{failed} left out", counted(warmup.scheduled, "call"));
+            load += &format!("; {} of warm-up{failed} left out", counted(warmup.scheduled, self.unit()));
         }
         write_labelled(f, "Load", &load)?;
         if let Some((chosen, skipped)) = plan.choice.as_ref().map(text::choice) {
@@ -105,37 +136,87 @@ impl Report {
             skipped.into_iter().try_for_each(|skipped| write_labelled(f, "Skipped", &skipped))?;
         }
 
-        let [cold_start, tool_list] = discovery.lines(server);
-        write_labelled(f, "Cold start", &cold_start)?;
-        write_labelled(f, "First call", &optional_time(warmup.first_call_ms))?;
-        write_labelled(f, "Tool list", &tool_list)?;
-        let sessions = if server.transport == "stdio" { "Processes" } else { "Sessions" };
-        for (label, line) in [("Connections", breakdown::connections(self)), (sessions, breakdown::sessions(self))] {
+        let [cold_start, tool_list] = discovery
+            .as_ref()
+            .zip(server.as_ref())
+            .map_or([None, None], |(discovery, server)| discovery.lines(server).map(Some));
+        let sessions =
+            if server.as_ref().is_some_and(|server| server.transport == "stdio") { "Processes" } else { "Sessions" };
+        for (label, line) in [
+            ("Cold start", cold_start),
+            (if self.has_workflows() { "First one" } else { "First call" }, Some(optional_time(warmup.first_call_ms))),
+            ("Tool list", tool_list),
+            ("Connections", breakdown::connections(self)),
+            (sessions, breakdown::sessions(self)),
+        ] {
             line.into_iter().try_for_each(|line| write_labelled(f, label, &line))?;
         }
         let lags = [Percentile::P50, Percentile::P99, Percentile::Max]
             .map(|at| format!("{} {}", at.label(), optional_time(lag_ms.at(at))));
-        write_labelled(f, "Lag", &format!("{} (how late calls started; part of their latency)", lags.join(", ")))
+        write_labelled(f, "Lag", &format!("{} (how late they started; part of their latency)", lags.join(", ")))
     }
 
     fn step_table(&self) -> Table {
-        let titles = ["Calls", "Failed", "Samples"].map(String::from).into_iter().chain(SHOWN.map(Percentile::label));
-        let figures = titles.chain(["Size".into(), "~Tokens".into()]).map(|title| (title, Right));
-        let mut table = Table::new(std::iter::once(("Tool".to_owned(), Left)).chain(figures));
-        let mut push = |name: &str, calls: u64, ok: u64, latency: &Stats, sizes: [Option<String>; 2]| {
-            let counts =
-                [clipped(name, NAME_WIDTH), count(calls), count(calls.saturating_sub(ok)), count(latency.count)];
-            let times = SHOWN.map(|percentile| marked_time(latency, percentile));
-            table.push(counts.into_iter().chain(times).chain(sizes.map(Option::unwrap_or_default)));
-        };
+        let (has_workflows, has_drops) = (self.has_workflows(), self.instances.dropped > 0 && !self.has_workflows());
+        let titles = ["Calls", "Failed", "Skipped", "Dropped", "Samples"]
+            .map(String::from)
+            .into_iter()
+            .chain(SHOWN.map(Percentile::label));
+        let figures = titles.chain(["Share", "On wire", "~Tokens"].map(String::from)).map(|title| (title, Right));
+        let mut table =
+            Table::new(std::iter::once((if has_workflows { "Step" } else { "Tool" }.to_owned(), Left)).chain(figures));
+        let mut push =
+            |name: &str, [calls, ok, skipped, dropped]: [u64; 4], latency: &Stats, rest: [Option<String>; 3]| {
+                let unusual = [(skipped > 0).then(|| count(skipped)), has_drops.then(|| count(dropped))]
+                    .map(Option::unwrap_or_default);
+                let counts = [clipped(name, NAME_WIDTH), count(calls), count(calls.saturating_sub(ok))]
+                    .into_iter()
+                    .chain(unusual)
+                    .chain([count(latency.count)]);
+                table.push(
+                    counts
+                        .chain(SHOWN.map(|percentile| marked_time(latency, percentile)))
+                        .chain(rest.map(Option::unwrap_or_default)),
+                );
+            };
         for step in self.steps.iter().take(MOST_STEPS) {
-            let sizes =
-                [step.response_bytes.mean.map(size), step.tokens.mean.map(|tokens| count(tokens.ceil() as u64))];
-            push(&step.name, step.count, step.ok, &step.latency_ms, sizes);
+            let dropped = self
+                .workflows
+                .iter()
+                .find(|workflow| workflow.name == step.workflow)
+                .map_or(0, |workflow| workflow.instances.dropped);
+            let share = step.time_share.filter(|_| has_workflows).map(|share| format!("{:.0}%", share * 100.0));
+            let rest =
+                [share, step.response_bytes.mean.map(size), step.tokens.mean.map(|tokens| count(tokens.ceil() as u64))];
+            push(&step.name, [step.count, step.ok, step.skipped, dropped], &step.latency_ms, rest);
         }
-        if self.steps.len() > 1 {
-            let Instances { succeeded, partial, failed, latency_ms, .. } = &self.instances;
-            push("all", succeeded + partial + failed, *succeeded, latency_ms, [None, None]);
+        if self.steps.len() > 1 && !has_workflows {
+            let Instances { succeeded, partial, failed, dropped, ref latency_ms, .. } = self.instances;
+            push("all", [succeeded + partial + failed, succeeded, 0, dropped], latency_ms, [None, None, None]);
+        }
+        table
+    }
+
+    /// A workflow's latency is that of its steps together, without think times.
+    fn workflow_table(&self) -> Table {
+        let titles = ["Instances", "Succeeded", "Partial", "Failed", "Dropped", "p50", "p95", "p99", "~Tokens a task"];
+        let mut table = Table::new(std::iter::once(("Workflow", Left)).chain(titles.map(|title| (title, Right))));
+        let each = self
+            .workflows
+            .iter()
+            .take(MOST_STEPS)
+            .map(|workflow| (workflow.name.as_str(), &workflow.instances, workflow.tokens_per_task));
+        for (name, instances, tokens) in
+            each.chain((self.workflows.len() > 1).then_some(("all", &self.instances, None)))
+        {
+            let counts = [instances.scheduled, instances.succeeded, instances.partial, instances.failed].map(count);
+            let times = [Percentile::P50, Percentile::P95, Percentile::P99]
+                .map(|percentile| marked_time(&instances.latency_ms, percentile));
+            let [dropped, tokens] = [Some(instances.dropped).filter(|dropped| *dropped > 0), tokens]
+                .map(|number| number.map(count).unwrap_or_default());
+            table.push(
+                [clipped(name, NAME_WIDTH)].into_iter().chain(counts).chain([dropped]).chain(times).chain([tokens]),
+            );
         }
         table
     }
@@ -155,7 +236,12 @@ impl Report {
         let names = shown.iter().map(|(step, ..)| step.len().min(NAME_WIDTH)).max().unwrap_or(0).max(4);
         let room =
             WIDTH - names - shown.iter().map(|(_, class, _)| class.len().min(NAME_WIDTH)).max().unwrap_or(0) - 15;
-        let mut table = Table::new([("Errors", Right), ("Tool", Left), ("Class", Left), ("Commonest message", Left)]);
+        let mut table = Table::new([
+            ("Errors", Right),
+            (if self.has_workflows() { "Step" } else { "Tool" }, Left),
+            ("Class", Left),
+            ("Commonest message", Left),
+        ]);
         for (step, class, number) in shown {
             let example = self.errors.iter().find(|group| group.step == **step && group.class == **class);
             let message = example.map(|group| clipped(&group.message, room)).unwrap_or_default();
@@ -166,7 +252,9 @@ impl Report {
     }
 
     fn agent_table(&self) -> Table {
-        let figures = ["Calls", "p50", "p99", "Lag p99", "Workers", "CPUs"].map(|title| (title, Right));
+        let figures =
+            [if self.has_workflows() { "Instances" } else { "Calls" }, "p50", "p99", "Lag p99", "Workers", "CPUs"]
+                .map(|title| (title, Right));
         let mut table =
             Table::new([("Agent", Left), ("Status", Left)].into_iter().chain(figures).chain([("OS", Left)]));
         let mut agents: Vec<_> = self.agents.iter().collect();

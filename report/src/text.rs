@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcpramp_model::plan::Choice;
+use mcpramp_model::choice::Choice;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::{Percentile, Stats};
@@ -16,6 +16,11 @@ pub fn count(number: u64) -> String {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),
     }
+}
+
+/// What the unit of load is called.
+pub(crate) fn unit(steps: usize, workflows: usize) -> &'static str {
+    if steps > workflows { "instance" } else { "call" }
 }
 
 pub fn counted(number: u64, noun: &str) -> String {

@@ -4,10 +4,10 @@ use std::io::Write;
 
 use futures_util::StreamExt;
 use mcpramp::engine::Error;
+use mcpramp::engine::settings::parse_threads;
 use mcpramp::model::mistake::Mistake;
 use tokio::net::{TcpListener, lookup_host};
 
-use super::fleet_flags::threads_parser;
 use super::{Exit, signals};
 
 /// Wait for a controller, and generate its share of the load
@@ -18,7 +18,7 @@ pub(super) struct Agent {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070")]
     listen: String,
     /// Load threads [default: one for each CPU]
-    #[arg(long, value_name = "N", value_parser = threads_parser())]
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
     threads: Option<u32>,
     /// Exit after one run
     #[arg(long)]

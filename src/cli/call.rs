@@ -1,14 +1,13 @@
 //! `mcpramp call`
 
-use mcpramp::engine::Error;
+use mcpramp::engine::settings::{InputSettings, TargetSettings, TokenSettings};
+use mcpramp::engine::{Error, Visit};
 use mcpramp::model::measure::ErrorClass;
 use mcpramp::model::step::{Action, Step};
 use mcpramp::model::template::Scope;
 
-use super::call_flags::{InputFlags, arguments, resource_step};
 use super::output::print_as;
-use super::target_flags::TargetFlags;
-use super::token_flags::TokenFlags;
+use super::scenario::with_opened;
 use super::{Exit, note, signals};
 
 /// Make one call, and print its content
@@ -29,7 +28,7 @@ pub(super) struct Call {
     #[arg(long, value_name = "JSON|@FILE")]
     args: Option<String>,
     #[command(flatten)]
-    input: InputFlags,
+    input: InputSettings,
     /// Succeed only if the server answers with an error; the arguments go out unchecked
     #[arg(long)]
     expect_error: bool,
@@ -40,9 +39,9 @@ pub(super) struct Call {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: TargetFlags,
+    target: TargetSettings,
     #[command(flatten)]
-    tokens: TokenFlags,
+    tokens: TokenSettings,
 }
 
 impl Call {
@@ -54,16 +53,26 @@ impl Call {
             _ => {
                 return Ok(Step {
                     answers,
-                    ..resource_step(self.resource.as_deref().unwrap_or_default(), timeout, scope)?
+                    ..InputSettings::resource(&self.resource.as_deref().unwrap_or_default().into(), timeout, scope)?
                 });
             }
         };
-        let input = self.args.as_ref().map(|args| arguments(args, &action, scope)).transpose()?;
+        let input = self.args.as_ref().map(|args| InputSettings::arguments(args, &action, scope)).transpose()?;
         Ok(Step { answers, ..Step::new(action, input, timeout) })
     }
 
-    pub(super) async fn execute(self) -> Result<Exit, Error> {
-        let (visit, step) = self.target.visit(|scope| self.step(scope))?;
+    pub(super) async fn execute(mut self) -> Result<Exit, Error> {
+        with_opened(
+            &mut self,
+            |flags| &mut flags.target,
+            None,
+            async |flags, opened| flags.call(&mut opened.scope).await,
+        )
+        .await
+    }
+
+    async fn call(&self, scope: &mut Scope) -> Result<Exit, Error> {
+        let (visit, step) = Visit::new(&self.target, scope, |scope| self.step(scope))?;
         let validates = !self.input.no_validate && !self.expect_error;
         let (call, failure) = visit.call(step, validates, self.tokens.method(), signals::cancels()?).await?;
         if self.raw { print_as(&call.result, true) } else { print_as(&call, self.json) }?;
@@ -74,7 +83,7 @@ impl Call {
                 Exit::Failed
             }
             None => Exit::Passed,
-            Some(failure) if failure.is_answer_of_the_protocol() => {
+            Some(failure) if failure.class.is_answer_of_the_protocol() => {
                 if self.expect_error {
                     Exit::Passed
                 } else {

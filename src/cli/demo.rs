@@ -25,7 +25,7 @@ impl Demo {
         }
         let addresses: Vec<_> = processes.iter().map(|agent| agent.address.clone()).collect();
         note(&format!("Started a help-desk MCP server at {url}, and agents at {}", addresses.join(" and ")));
-        let exit = run_and_report(scenario(&url)?, &Agents::Separate(addresses), &outputs).await;
+        let exit = run_and_report(scenario(&url)?, &Agents::Separate(addresses), &outputs, |_| {}).await;
         for process in processes {
             process.end().await;
         }

@@ -3,9 +3,8 @@
 use std::ffi::OsString;
 
 use clap::Command;
+use mcpramp::engine::settings::{is_scenario_file, looks_like_url};
 use mcpramp::model::mistake::Mistake;
-
-use super::target_flags::looks_like_url;
 
 /// This runs before clap, which would otherwise complain of the server's flags as if they were ours.
 pub(super) fn find(cli: &Command, words: &[OsString]) -> Option<Mistake> {
@@ -30,10 +29,24 @@ pub(super) fn find(cli: &Command, words: &[OsString]) -> Option<Mistake> {
             Some(_) if ["--url", "--spawn", "--server"].contains(&name) => return None,
             Some(flag) => {
                 let is_value_attached = has_value || !name.starts_with("--") && name.len() > 2;
-                ours.push(word);
-                ours.extend((flag.get_action().takes_values() && !is_value_attached).then(|| rest.next()).flatten());
+                let value = (flag.get_action().takes_values() && !is_value_attached).then(|| rest.next()).flatten();
+                // The line may end up in a log.
+                let is_secret =
+                    flag.get_long().is_some_and(|long| ["header", "env", "oauth-client-secret"].contains(&long))
+                        && !value.unwrap_or(word).contains('$');
+                ours.extend(
+                    if is_secret {
+                        [Some(if name.starts_with("--") { name } else { &name[..2] }), Some("...")]
+                    } else {
+                        [Some(word), value]
+                    }
+                    .into_iter()
+                    .flatten(),
+                );
             }
-            None if theirs.is_empty() && (word.starts_with('-') || looks_like_url(word)) => return None,
+            None if theirs.is_empty() && (word.starts_with('-') || looks_like_url(word) || is_scenario_file(word)) => {
+                return None;
+            }
             None => theirs.push(word),
         }
     }
@@ -62,6 +75,7 @@ mod tests {
     fn our_flags_move_before_the_command() {
         for (typed, meant) in [
             ("mcpramp run node server.js", "run -- node server.js"),
+            ("mcpramp run --env KEY=hush -Hx:hush node", "run --env ... -H ... -- node"),
             ("mcpramp run --tool a npx -y my-server -n5 --json", "run --tool a -n5 --json -- npx -y my-server"),
             ("mcpramp -v bench 'python -m srv' --rate=5", "-v bench '--rate=5' -- python -m srv"),
         ] {

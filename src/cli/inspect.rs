@@ -1,10 +1,10 @@
 //! `mcpramp inspect`
 
-use mcpramp::engine::Error;
+use mcpramp::engine::settings::{TargetSettings, TokenSettings};
+use mcpramp::engine::{Error, Visit};
 
 use super::output::print_as;
-use super::target_flags::TargetFlags;
-use super::token_flags::TokenFlags;
+use super::scenario::with_opened;
 use super::{Exit, signals};
 
 /// List what a server offers and what it costs a model, and check its schemas
@@ -15,16 +15,24 @@ pub(super) struct Inspect {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: TargetFlags,
+    target: TargetSettings,
     #[command(flatten)]
-    tokens: TokenFlags,
+    tokens: TokenSettings,
 }
 
 impl Inspect {
-    pub(super) async fn execute(self) -> Result<Exit, Error> {
-        let (visit, ()) = self.target.visit(|_| Ok(()))?;
-        let inspection = visit.inspect(self.tokens.method(), signals::cancels()?).await?;
-        print_as(&inspection, self.json)?;
-        Ok(if inspection.schemas_valid { Exit::Passed } else { Exit::Failed })
+    pub(super) async fn execute(mut self) -> Result<Exit, Error> {
+        with_opened(
+            &mut self,
+            |flags| &mut flags.target,
+            None,
+            async |flags, opened| {
+                let (visit, ()) = Visit::new(&flags.target, &mut opened.scope, |_| Ok(()))?;
+                let inspection = visit.inspect(flags.tokens.method(), signals::cancels()?).await?;
+                print_as(&inspection, flags.json)?;
+                Ok(if inspection.schemas_valid { Exit::Passed } else { Exit::Failed })
+            },
+        )
+        .await
     }
 }

@@ -2,21 +2,19 @@
 
 mod agent;
 mod call;
-mod call_flags;
+mod cleanup;
 mod demo;
-mod fleet_flags;
 mod forgotten_dashes;
-mod http_flags;
 mod inspect;
-mod load_flags;
 mod logs;
 mod output;
 mod ping;
 mod progress;
 mod run;
+mod scenario;
+mod schema;
 mod signals;
-mod target_flags;
-mod token_flags;
+mod try_once;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -46,10 +44,13 @@ enum Command {
     Demo(demo::Demo),
     #[command(visible_alias = "bench")]
     Run(Box<run::Run>),
+    Try(Box<try_once::Try>),
+    Cleanup(Box<cleanup::Cleanup>),
     Inspect(Box<inspect::Inspect>),
     Call(Box<call::Call>),
     Ping(Box<ping::Ping>),
     Agent(agent::Agent),
+    Schema(schema::Schema),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,12 +95,16 @@ pub(crate) fn main() -> Exit {
 impl Cli {
     fn execute(self, matches: &ArgMatches) -> Result<Exit, Error> {
         self.logs.start();
+        let matches = matches.subcommand().map_or(matches, |(_, of_subcommand)| of_subcommand);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::system("cannot start a runtime", error))?;
         let exit = runtime.block_on(async {
             match self.command {
                 Command::Demo(demo) => demo.execute().await,
-                Command::Run(run) => run.execute(matches.subcommand().map_or(matches, |(_, ours)| ours)).await,
+                Command::Run(run) => run.execute(matches).await,
+                Command::Try(trial) => trial.execute(matches).await,
+                Command::Cleanup(cleanup) => cleanup.execute().await,
+                Command::Schema(schema) => schema.execute(),
                 Command::Inspect(inspect) => inspect.execute().await,
                 Command::Call(call) => call.execute().await,
                 Command::Ping(ping) => ping.execute().await,
@@ -115,21 +120,18 @@ impl Cli {
 fn complain(error: &Error) -> Exit {
     let (exit, mistake) = match error {
         Error::Usage(mistake) => (Exit::Usage, mistake),
-        Error::Input(mistake) => (Exit::Input, mistake),
+        Error::Input(mistake) | Error::Scenario { mistake, .. } => (Exit::Input, mistake),
         Error::Unreachable(mistake) => (Exit::Unreachable, mistake),
         Error::Internal(mistake) => (Exit::Internal, mistake),
         Error::Cancelled => {
-            note("Cancelled before any load was sent.");
+            note("Cancelled. There is no report.");
             return Exit::Cancelled;
         }
     };
-    let Mistake { cause, remedy } = mistake;
-    note(&format!("error: {}\n  {}", printable(cause), printable(remedy)));
+    let (Mistake { cause, remedy, .. }, excerpt) =
+        (mistake, if let Error::Scenario { excerpt, .. } = error { format!("{excerpt}\n") } else { String::new() });
+    note(&format!("error: {}\n{excerpt}  {}", printable(cause), printable(remedy)));
     exit
-}
-
-fn usage(cause: &str, remedy: &str) -> Error {
-    Error::Usage(Mistake::new(cause, remedy))
 }
 
 /// A line on stderr. Nobody can be told if that is closed.

@@ -1,9 +1,10 @@
 //! `mcpramp ping`
 
-use mcpramp::engine::Error;
+use mcpramp::engine::settings::TargetSettings;
+use mcpramp::engine::{Error, Visit};
 
 use super::output::print_as;
-use super::target_flags::TargetFlags;
+use super::scenario::with_opened;
 use super::{Exit, signals};
 
 const MOST_PINGS: i64 = 10_000;
@@ -19,13 +20,20 @@ pub(super) struct Ping {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: TargetFlags,
+    target: TargetSettings,
 }
 
 impl Ping {
-    pub(super) async fn execute(self) -> Result<Exit, Error> {
-        let (visit, ()) = self.target.visit(|_| Ok(()))?;
-        print_as(&visit.ping(self.requests, signals::cancels()?).await?, self.json)?;
-        Ok(Exit::Passed)
+    pub(super) async fn execute(mut self) -> Result<Exit, Error> {
+        with_opened(
+            &mut self,
+            |flags| &mut flags.target,
+            None,
+            async |flags, opened| {
+                let (visit, ()) = Visit::new(&flags.target, &mut opened.scope, |_| Ok(()))?;
+                print_as(&visit.ping(flags.requests, signals::cancels()?).await?, flags.json).map(|()| Exit::Passed)
+            },
+        )
+        .await
     }
 }

@@ -30,6 +30,7 @@ impl Display {
         match event {
             Event::Starting(plan) => self.announce(plan),
             Event::Progress(progress) => self.update(&progress),
+            Event::NotTornDown(mistake) => note(&printable(&format!("warning: the teardown failed: {mistake}"))),
             Event::Cancelling => {
                 self.bar.suspend(|| note("Stopping. Press Ctrl-C again to give up the calls in flight."))
             }

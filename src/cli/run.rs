@@ -1,53 +1,28 @@
 //! `mcpramp run`
 
 use clap::ArgMatches;
+use mcpramp::engine::settings::Settings;
 use mcpramp::engine::{self, Agents, Error};
-use mcpramp::model::quantity::parse_count;
-use mcpramp::model::random::Seed;
-use mcpramp::model::scenario::{Caps, Scenario, Sessions};
+use mcpramp::model::scenario::Scenario;
+use mcpramp::report::Report;
 
-use super::call_flags::CallFlags;
-use super::fleet_flags::FleetFlags;
-use super::load_flags::LoadFlags;
 use super::output::{OutputFlags, Outputs};
 use super::progress::Display;
-use super::target_flags::{self, TargetFlags};
-use super::token_flags::TokenFlags;
+use super::scenario::{advise_cleanup, note_positions, with_opened};
 use super::{Exit, note, signals};
 
-const EXAMPLES: &str = r#"Examples:
-  mcpramp run http://127.0.0.1:8000/mcp --tool search --args-file queries.jsonl --rate 500 --duration 1m --ramp 10s
-  mcpramp run --tool search --args '{"q":"item-${n}"}' -n 200 -c 10 -- npx my-server"#;
+/// clap turns `{n}` into a line break, so a style that changes nothing stands inside it.
+const EXAMPLES: &str = "Examples:
+  mcpramp run localhost:8000/mcp --tool search --args-file queries.csv --rate 500 --duration 1m
+  mcpramp run --tool search --args '{\"q\":\"item-${\x1b[0mn}\"}' -n 200 -c 10 -- npx my-server
+  mcpramp run tickets.yaml --set tenant=acme";
 
 /// Run a load test
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Run {
-    /// A name for the run [default: the tool's]
-    #[arg(long)]
-    name: Option<String>,
-    /// Decides the order of rows, the mix and Poisson arrivals [default: random, and printed]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
     #[command(flatten)]
-    calls: CallFlags,
-    #[command(flatten)]
-    load: LoadFlags,
-    /// Use at most this many connections for calls, over all agents; waiting for one is latency
-    #[arg(long, value_name = "N", value_parser = parse_count)]
-    connections: Option<u64>,
-    /// Sessions to share the calls among, over all agents; or a new one for each [default: one a user, or 8]
-    #[arg(long, value_name = "N|per-instance")]
-    sessions: Option<Sessions>,
-    /// Processes of a stdio server to share the calls among, on each agent [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1024))]
-    processes: Option<u64>,
-    #[command(flatten)]
-    target: TargetFlags,
-    #[command(flatten)]
-    tokens: TokenFlags,
-    #[command(flatten)]
-    fleet: FleetFlags,
+    settings: Settings,
     #[command(flatten)]
     output: OutputFlags,
     /// Keep no copy of the run beyond the outputs named here
@@ -56,35 +31,34 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) async fn execute(self, matches: &ArgMatches) -> Result<Exit, Error> {
-        let (run_id, seed) = (engine::new_run_id()?, self.seed.map_or_else(engine::new_seed, |seed| Ok(Seed(seed)))?);
-        let (mut scope, timeout) = (target_flags::scope(&run_id, seed), self.target.timeout());
-        let outputs =
-            self.output.claim(&self.calls.input_paths().chain(self.target.input_paths()).collect::<Vec<_>>())?;
-        let Self { connections, sessions, processes, .. } = self;
-        let scenario = Scenario {
-            run_id,
-            name: self.name,
-            seed,
-            caps: Caps { max_in_flight: self.load.max_in_flight, connections, sessions, processes },
-            load: self.load.options().resolve().map_err(Error::Usage)?,
-            target: self.target.target(&mut scope)?,
-            timeout,
-            steps: self.calls.steps(matches, timeout, &mut scope)?,
-            answers: self.calls.input.answers(&mut scope)?,
-            tables: self.calls.tables()?,
-            token_method: self.tokens.method(),
-            validates: !self.calls.input.no_validate,
-            secrets: scope.secrets,
-        };
-        run_and_report(scenario, &self.fleet.agents(), &outputs).await
+    pub(super) async fn execute(mut self, matches: &ArgMatches) -> Result<Exit, Error> {
+        note_positions(&mut self.settings, matches);
+        with_opened(
+            &mut self,
+            |run| &mut run.settings.target,
+            None,
+            async |Self { settings, output, .. }, opened| {
+                let (scenario, agents) = settings.scenario(opened)?;
+                let outputs = output.claim(&settings.input_paths().collect::<Vec<_>>())?;
+                run_and_report(scenario, &agents, &outputs, |report| advise_cleanup(report, &settings.target, opened))
+                    .await
+            },
+        )
+        .await
     }
 }
 
-pub(super) async fn run_and_report(scenario: Scenario, agents: &Agents, outputs: &Outputs) -> Result<Exit, Error> {
+/// `afterword` comes after the report, even if that could not be written.
+pub(super) async fn run_and_report(
+    scenario: Scenario,
+    agents: &Agents,
+    outputs: &Outputs,
+    afterword: impl FnOnce(&Report),
+) -> Result<Exit, Error> {
     let display = Display::new();
     let report = engine::run(scenario, agents, signals::cancels()?, move |event| display.show(event)).await?;
     note("");
-    outputs.write(&report)?;
-    Ok(report.outcome().into())
+    let written = outputs.write(&report);
+    afterword(&report);
+    written.map(|()| report.outcome().into())
 }

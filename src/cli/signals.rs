@@ -6,11 +6,21 @@ use futures_util::Stream;
 use mcpramp::engine::Error;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// From here on, these signals no longer end the process. SIGHUP is left alone, so that `nohup` keeps working.
+/// From here on, these signals no longer end the process. A closed terminal is one of them.
 pub(super) fn cancels() -> Result<impl Stream<Item = ()> + Unpin, Error> {
     let listen = |kind| signal(kind).map_err(|error| Error::system("cannot listen for signals", error));
-    let mut signals = [listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?];
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()]
+        .into_iter()
+        .chain((!ignores_hangups()).then(SignalKind::hangup));
+    let mut signals = kinds.map(listen).collect::<Result<Vec<_>, _>>()?;
     Ok(futures_util::stream::poll_fn(move |context| {
         signals.iter_mut().map(|signal| signal.poll_recv(context)).find(Poll::is_ready).unwrap_or(Poll::Pending)
     }))
+}
+
+/// As under `nohup`. Where that cannot be told, SIGHUP is left as it is.
+fn ignores_hangups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_none_or(|signals| signals & 1 == 1)
 }

@@ -6,13 +6,14 @@ pub(crate) mod server;
 use std::time::Duration;
 
 use mcpramp::engine::{self, Error};
+use mcpramp::model::context::Context;
 use mcpramp::model::load::LoadOptions;
 use mcpramp::model::mistake::Mistake;
 use mcpramp::model::quantity::Rate;
-use mcpramp::model::scenario::{DEFAULT_TIMEOUT, Scenario};
+use mcpramp::model::scenario::{DEFAULT_TIMEOUT, Scenario, Workflow};
 use mcpramp::model::step::{Action, Input, Step};
 use mcpramp::model::target::{HttpServer, Target, Tls, parse_url};
-use mcpramp::model::template::{Scope, Template, Typing};
+use mcpramp::model::template::{Node, Scope, Template, Typing};
 
 pub(crate) use agent_process::AgentProcess;
 
@@ -28,19 +29,18 @@ pub(crate) fn scenario(url: &str) -> Result<Scenario, Error> {
     let (run_id, seed) = (engine::new_run_id()?, engine::new_seed()?);
     let build = || -> Result<Scenario, Mistake> {
         let mut scope = Scope::new(&run_id, seed, Default::default());
-        let mut steps = Vec::new();
+        let mut workflows = Vec::new();
         for (name, weight, args) in MIX {
-            let input = Input::Template(Template::json_object(args, Typing::OfValues, &mut scope)?);
-            steps.push((weight.parse()?, Step::new(Action::tool(name), Some(input), DEFAULT_TIMEOUT)));
+            let input = Input::Template(Template::json(&Node::json_object(args)?, Typing::OfValues, &mut scope)?);
+            workflows
+                .push(Workflow::of_one(Step::new(Action::tool(name), Some(input), DEFAULT_TIMEOUT), weight.parse()?));
         }
         let [duration, ramp] = [8, 2].map(|seconds| Some(Duration::from_secs(seconds)));
         let load = LoadOptions { rate: Some(Rate::per_second(400)), duration, ramp, ..Default::default() }.resolve()?;
         let server = HttpServer::new(parse_url(url)?, Vec::new(), Tls::default(), &mut scope.secrets)?;
-        Ok(Scenario {
-            name: Some("the demo".into()),
-            steps,
-            ..Scenario::new(run_id, seed, Target::new(server.into()), load)
-        })
+        let context =
+            Context { target: Some(Target::new(server.into())), timeout: DEFAULT_TIMEOUT, ..Context::default() };
+        Ok(Scenario { name: Some("the demo".into()), workflows, ..Scenario::new(run_id, seed, context, load) })
     };
     build().map_err(Error::Internal)
 }

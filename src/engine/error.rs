@@ -10,6 +10,9 @@ pub enum Error {
     /// A file that was named cannot be used.
     #[error(transparent)]
     Input(Mistake),
+    /// A mistake in a scenario file, with its line as it is shown.
+    #[error("{mistake}")]
+    Scenario { mistake: Mistake, excerpt: String },
     /// The target or an agent was not reached, or refused.
     #[error(transparent)]
     Unreachable(Mistake),

@@ -14,15 +14,17 @@ use super::Error;
 
 /// Reads UTF-8, or whatever a byte-order mark announces.
 pub fn read_text(path: &Path) -> Result<String, Error> {
+    read_limited(path, limits::DATA_BYTES)
+}
+
+pub(super) fn read_limited(path: &Path, limit: u64) -> Result<String, Error> {
     let refuse = |cause: String, remedy: &str| Error::Input(Mistake::new(cause, remedy).at(path.display()));
     let unreadable = |error: io::Error| refuse(format!("cannot read it: {error}"), "Check the path.");
     let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
     // The size of a pipe is known only after reading it.
     let size = file.metadata().map_err(unreadable)?.len();
-    if size > limits::DATA_BYTES
-        || file.take(limits::DATA_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > limits::DATA_BYTES
-    {
-        return Err(refuse(format!("it is over the limit of {} MiB", limits::DATA_BYTES >> 20), "Use a sample of it."));
+    if size > limit || file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > limit {
+        return Err(refuse(format!("it is over the limit of {} MiB", limit >> 20), "Use a sample of it."));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
@@ -34,7 +36,7 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 pub fn read_rows(path: &Path) -> Result<Rows, Error> {
-    Rows::from_json_lines(&read_text(path)?, &path.display().to_string())
+    Rows::parse(&read_text(path)?, &path.display().to_string())
         .map_err(|mistake| Error::Input(mistake.at(path.display())))
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Error, files};
 
 /// With the host's variables filled in.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct HostedServer {
     pub url: Option<String>,
     pub headers: Vec<(String, String)>,

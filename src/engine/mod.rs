@@ -5,11 +5,14 @@ mod error;
 pub mod files;
 pub mod host_config;
 mod run;
+mod scenario_file;
 mod schemas;
+pub mod settings;
 mod visit;
 
 pub use agents::Agents;
 pub use error::Error;
 pub use mcpramp_controller::{Phase, Progress};
-pub use run::{Event, new_run_id, new_seed, run};
-pub use visit::Visit;
+pub use run::{Event, new_run_id, new_seed, run, try_once};
+pub use scenario_file::{ScenarioFile, schema as scenario_schema};
+pub use visit::{Visit, cleanup};

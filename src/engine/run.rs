@@ -1,14 +1,21 @@
 //! One load test, from its scenario to its report.
 
+use std::cell::Cell;
+use std::pin::pin;
 use std::time::SystemTime;
 
 use futures_util::{Stream, StreamExt};
 use mcpramp_controller::{Address, Fleet, Progress};
+use mcpramp_model::context::Context;
 use mcpramp_model::discovery::{Discovery, lists_needed};
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::mix::Pick;
 use mcpramp_model::plan::Plan;
 use mcpramp_model::random::Seed;
 use mcpramp_model::scenario::Scenario;
-use mcpramp_report::Report;
+use mcpramp_model::step::Step;
+use mcpramp_model::walk::{Transcript, Walk};
+use mcpramp_report::{Measured, Report, Trial};
 use tracing::Instrument;
 
 use super::{Agents, Error, schemas, visit};
@@ -18,8 +25,10 @@ pub enum Event<'a> {
     /// Every agent is ready, and the load is about to start.
     Starting(&'a Plan),
     Progress(Progress),
-    /// Arrivals have stopped. Another cancel gives up the calls in flight.
+    /// Nothing new is started. Another cancel gives up whatever is under way, and any teardown.
     Cancelling,
+    /// The teardown after a run that never started has failed.
+    NotTornDown(Mistake),
 }
 
 fn random() -> Result<u64, Error> {
@@ -35,40 +44,194 @@ pub fn new_seed() -> Result<Seed, Error> {
     Ok(Seed(random()? >> 11))
 }
 
-/// Runs a scenario. Once the load has started there is always a report, whatever goes wrong or is cancelled.
-pub async fn run(
+/// The user's cancels, counted.
+struct Cancels<'a, S> {
+    stream: S,
+    count: &'a Cell<u32>,
+}
+
+impl<S: Stream<Item = ()> + Unpin> Cancels<'_, S> {
+    /// Gives the work up once there have been this many.
+    async fn up_to<T>(&mut self, limit: u32, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let mut work = pin!(work);
+        while self.count.get() < limit {
+            tokio::select! {
+                outcome = &mut work => return outcome,
+                Some(()) = self.stream.next() => {}
+            }
+        }
+        Err(Error::Cancelled)
+    }
+}
+
+/// Lends a fleet that has found out what the server offers, and the plan that follows from that.
+async fn with_plan<T>(
     scenario: Scenario,
     agents: &Agents,
-    mut cancels: impl Stream<Item = ()> + Unpin,
-    observe: impl Fn(Event<'_>),
-) -> Result<Report, Error> {
+    cancels: impl Stream<Item = ()> + Unpin,
+    observe: &impl Fn(Event<'_>),
+    conduct: impl AsyncFnOnce(
+        Fleet,
+        Plan,
+        Option<Discovery>,
+        Cancels<'_, &mut (dyn Stream<Item = ()> + Unpin)>,
+    ) -> Result<T, Error>,
+) -> Result<T, Error> {
     scenario.check().map_err(Error::Usage)?;
-    let span = tracing::info_span!("run", id = scenario.run_id);
+    let (span, count) = (tracing::info_span!("run", id = scenario.run_id), Cell::new(0));
+    let mut stream = cancels.inspect(|()| {
+        count.update(|count| count + 1);
+        observe(Event::Cancelling);
+    });
     let conduct = async |addresses| {
-        let (fleet, discovery, plan) = tokio::select! {
-            prepared = prepare(scenario, addresses) => prepared?,
-            Some(()) = cancels.next() => return Err(Error::Cancelled),
-        };
-        observe(Event::Starting(&plan));
-        let (started_at, cancels) = (SystemTime::now(), cancels.inspect(|()| observe(Event::Cancelling)));
-        let totals = fleet.run(&plan, cancels, |progress| observe(Event::Progress(progress))).await;
-        Ok(Report::new(&plan, &discovery, &totals, started_at))
+        let mut cancels = Cancels { stream: &mut stream as &mut (dyn Stream<Item = ()> + Unpin), count: &count };
+        let (fleet, plan, discovery) = cancels.up_to(1, plan(scenario, addresses)).await?;
+        conduct(fleet, plan, discovery, cancels).await
     };
     agents.with(conduct).instrument(span).await
 }
 
-async fn prepare(scenario: Scenario, addresses: Vec<Address>) -> Result<(Fleet, Discovery, Plan), Error> {
+async fn plan(scenario: Scenario, addresses: Vec<Address>) -> Result<(Fleet, Plan, Option<Discovery>), Error> {
     let mut fleet = Fleet::greet(addresses, &scenario.run_id).await.map_err(Error::Unreachable)?;
-    let (lists, validates) = (lists_needed(scenario.steps.iter().map(|(_, step)| step)), scenario.validates);
-    let discovery = visit::discover(&mut fleet, &scenario.target, &scenario.secrets, scenario.timeout, &lists).await?;
-    let mut plan = Plan::new(scenario, &discovery).map_err(Error::Usage)?;
+    let discovery = match scenario.context.target {
+        Some(_) => Some(visit::discover(&mut fleet, &scenario.context, &lists_needed(scenario.steps())).await?),
+        None => None,
+    };
+    let validates = scenario.validates;
+    let mut plan = Plan::new(scenario, discovery.as_ref()).map_err(Error::Usage)?;
     // What a schema itself supplied is not the user's to mend.
-    if validates && plan.choice.is_none() {
-        let redactor = plan.secrets.redactor();
-        let warnings =
-            plan.steps().filter_map(|step| schemas::preflight(step, &plan.tables, &discovery, &redactor).transpose());
+    if let Some(discovery) = discovery.as_ref().filter(|_| validates && plan.choice.is_none()) {
+        let once = plan.setup.iter().chain(&plan.teardown).map(|step| (step, None));
+        let under_load = plan.workflows.iter().flat_map(|workflow| {
+            workflow.steps.iter().map(|step| (step, workflow.table.map(|table| &plan.tables[table])))
+        });
+        let redactor = plan.context.secrets.redactor();
+        let warnings = once
+            .chain(under_load)
+            .filter_map(|(step, rows)| schemas::preflight(step, rows, discovery, &redactor).transpose());
         plan.warnings = warnings.collect::<Result<_, _>>()?;
     }
-    fleet.prepare(&plan).await.map_err(Error::Unreachable)?;
-    Ok((fleet, discovery, plan))
+    Ok((fleet, plan, discovery))
+}
+
+async fn walk(fleet: &mut Fleet, context: &Context, steps: &[Step], row: &[u8]) -> Result<Transcript, Error> {
+    if steps.is_empty() {
+        return Ok(Transcript {
+            captured: context.captured.clone(),
+            secrets: context.secrets.clone(),
+            ..Transcript::default()
+        });
+    }
+    fleet
+        .walk(Walk { row: String::from_utf8_lossy(row).into(), ..Walk::new(context, steps.into(), None) })
+        .await
+        .map_err(Error::Unreachable)
+}
+
+/// What it captures is given to all that follows. A first cancel lets it finish, so that the teardown has that too.
+async fn set_up<S: Stream<Item = ()> + Unpin>(
+    fleet: &mut Fleet,
+    plan: &mut Plan,
+    cancels: &mut Cancels<'_, S>,
+) -> Result<Transcript, Error> {
+    let transcript = cancels.up_to(2, walk(fleet, &plan.context, &plan.setup, b"")).await?;
+    (plan.context.captured, plan.context.secrets) = (transcript.captured.clone(), transcript.secrets.clone());
+    Ok(transcript)
+}
+
+/// Runs a scenario. Once the load has started there is always a report, whatever goes wrong or is cancelled.
+pub async fn run(
+    scenario: Scenario,
+    agents: &Agents,
+    cancels: impl Stream<Item = ()> + Unpin,
+    observe: impl Fn(Event<'_>),
+) -> Result<Report, Error> {
+    with_plan(scenario, agents, cancels, &observe, async |mut fleet, mut plan, discovery, mut cancels| {
+        plan.check_unique_rows().map_err(Error::Input)?;
+        let setup = set_up(&mut fleet, &mut plan, &mut cancels).await?;
+        let load = async {
+            if let Some((step, failure)) = setup.failure() {
+                return Err(Error::Unreachable(Mistake::new(
+                    format!("the setup step `{step}` failed: {failure}"),
+                    "See it in full with `mcpramp try`.",
+                )));
+            }
+            let prepared = async { fleet.prepare(&plan).await.map_err(Error::Unreachable) };
+            cancels.up_to(if plan.teardown.is_empty() { 1 } else { 2 }, prepared).await?;
+            if cancels.count.get() > 0 {
+                return Err(Error::Cancelled);
+            }
+            observe(Event::Starting(&plan));
+            Ok((
+                SystemTime::now(),
+                fleet.run(&plan, &mut cancels.stream, |progress| observe(Event::Progress(progress))).await,
+            ))
+        };
+        let load = load.await;
+        let teardown = cancels
+            .up_to(
+                if plan.teardown.is_empty() { u32::MAX } else { 2 },
+                walk(&mut fleet, &plan.context, &plan.teardown, b""),
+            )
+            .await;
+        let teardown = teardown.map_err(|error| error.to_string());
+        let (started_at, totals) = load.inspect_err(|_| {
+            let reason = teardown.as_ref().map_or_else(
+                |reason| Some(reason.clone()),
+                |done| done.failure().map(|(step, failure)| format!("{step}: {failure}")),
+            );
+            reason.into_iter().for_each(|reason| {
+                observe(Event::NotTornDown(Mistake::new(reason, format!("The run's id was {}.", plan.run_id))))
+            });
+        })?;
+        Ok(Report::new(
+            &plan,
+            &Measured {
+                discovery: discovery.as_ref(),
+                setup: &setup,
+                totals: &totals,
+                teardown: &teardown,
+                started_at,
+            },
+        ))
+    })
+    .await
+}
+
+/// Walks one instance of a workflow, by default the first, between the setup and the teardown.
+pub async fn try_once(
+    scenario: Scenario,
+    workflow: Option<&str>,
+    agents: &Agents,
+    cancels: impl Stream<Item = ()> + Unpin,
+    observe: impl Fn(Event<'_>),
+) -> Result<Trial, Error> {
+    with_plan(scenario, agents, cancels, &observe, async |mut fleet, mut plan, _, mut cancels| {
+        let known: Vec<_> = plan.workflows.iter().map(|workflow| workflow.name.as_str()).collect();
+        let index = workflow.map_or(Ok(0), |name| {
+            let unknown = || {
+                Mistake::new(
+                    format!("there is no workflow named `{name}`"),
+                    mcpramp_model::mistake::suggest(name, &known),
+                )
+            };
+            known.iter().position(|known| *known == name).ok_or_else(unknown)
+        });
+        let index = index.map_err(Error::Usage)?;
+        let setup = set_up(&mut fleet, &mut plan, &mut cancels).await?;
+        let steps = if setup.failure().is_none() && cancels.count.get() == 0 {
+            plan.workflows[index].steps.as_slice()
+        } else {
+            &[]
+        };
+        let row = plan.row_sources()[index]
+            .map_or(&[][..], |source| source.row(&plan, 0, Pick { workflow: index, deck: 0, card: 0 }));
+        let instance = cancels.up_to(2, walk(&mut fleet, &plan.context, steps, row)).await;
+        let teardown = cancels.up_to(2, walk(&mut fleet, &plan.context, &plan.teardown, b"")).await?;
+        if steps.is_empty() && setup.failure().is_none() {
+            return Err(Error::Cancelled);
+        }
+        Ok(Trial::new(&plan.run_id, &plan.workflows[index].name, [&setup, &instance?, &teardown]))
+    })
+    .await
 }

@@ -7,6 +7,7 @@ use mcpramp_model::mistake::{Mistake, suggest};
 use mcpramp_model::rows::Rows;
 use mcpramp_model::secrets::Redactor;
 use mcpramp_model::step::{Action, Input, Step};
+use mcpramp_model::template::{Template, Values, Variable};
 use mcpramp_model::tool::Tool;
 use mcpramp_report::text::clipped;
 use serde_json::{Map, Value, json};
@@ -57,14 +58,14 @@ fn prompt_schema(prompt: &Value) -> Value {
 /// Refuses a step whose sample does not fit. Returns a warning where something looks wrong but may be meant.
 pub(super) fn preflight(
     step: &Step,
-    tables: &[Rows],
+    rows: Option<&Rows>,
     discovery: &Discovery,
     redactor: &Redactor,
 ) -> Result<Option<String>, Error> {
-    let (name, schema) = match &step.action {
-        Action::Tool { name, .. } => (name, discovery.tool(name).map_err(Error::Usage)?.input_schema().clone()),
-        Action::Prompt { name } => (name, prompt_schema(discovery.prompt(name).map_err(Error::Usage)?)),
-        Action::Resource | Action::List(_) => return Ok(None),
+    let (name, schema) = match step.action() {
+        Some(Action::Tool { name, .. }) => (name, discovery.tool(name).map_err(Error::Usage)?.input_schema().clone()),
+        Some(Action::Prompt { name }) => (name, prompt_schema(discovery.prompt(name).map_err(Error::Usage)?)),
+        _ => return Ok(None),
     };
     // Redaction comes before anything is cut.
     let safe = |text: &str| clipped(&redactor.redact(text), 400);
@@ -78,17 +79,30 @@ pub(super) fn preflight(
         }
     };
     let (mut warning, mut bytes) = (None, 0);
-    for (row, json) in sample(step, tables) {
+    for (row, json) in sample(step, rows) {
         let arguments: Value = serde_json::from_slice(&json).unwrap_or_default();
         let stranger = unknown_argument(&arguments, &schema);
-        if let Err(error) = validator.validate(&arguments) {
-            let hint = stranger.map(|stranger| stranger + " ").unwrap_or_default();
+        if let Some(error) = validator
+            .iter_errors(&arguments)
+            .find(|error| !step.template().is_some_and(|template| may_be_a_captures(error, template)))
+        {
+            let is_typing = error.kind().keyword() == "type"
+                && error.instance().is_number()
+                && step.template().is_some_and(|template| template.source().contains("\"${"));
+            let typing = is_typing.then(|| {
+                r#"A string that is just one variable has that variable's type; add text to it, like "id-${n}"."#
+                    .to_owned()
+            });
+            let hint = stranger.or(typing).map(|hint| hint + " ").unwrap_or_default();
             let remedy = safe(&format!("{hint}Mend the arguments, or send them anyway with --no-validate."));
             let mistake = Mistake::new(
                 safe(&format!("the arguments do not fit the schema of `{name}`: {}", located(&error))),
                 remedy,
             );
-            return Err(row.map_or_else(|| Error::Usage(mistake.clone()), |row| Error::Input(mistake.clone().at(row))));
+            return Err(row.map_or_else(
+                || Error::Usage(mistake.clone().pointing_at(step.position)),
+                |row| Error::Input(mistake.clone().at(row)),
+            ));
         }
         warning = warning.or(stranger.map(|stranger| safe(&format!("{name} may ignore an argument. {stranger}"))));
         bytes += json.len();
@@ -99,21 +113,34 @@ pub(super) fn preflight(
     Ok(warning)
 }
 
+/// A capture's value is unknown before the run, so whatever stands in for it may not be held against the step.
+fn may_be_a_captures(error: &jsonschema::ValidationError<'_>, template: &Template) -> bool {
+    let (at, is_of_branches) = (
+        error.instance_path().as_str(),
+        !["required", "additionalProperties", "type"].contains(&error.kind().keyword()),
+    );
+    template.paths_of_captures().any(|path| {
+        let pointer: String =
+            path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect();
+        pointer == at || is_of_branches && pointer.starts_with(&format!("{at}/"))
+    })
+}
+
 /// Inputs from all over the run, each with its place in a file if it has one.
-fn sample<'a>(step: &'a Step, tables: &'a [Rows]) -> Box<dyn Iterator<Item = (Option<String>, Vec<u8>)> + 'a> {
-    match &step.input {
-        None => Box::new(std::iter::empty()),
-        Some(Input::Template(template)) => Box::new((0..INSTANCES_SAMPLED).map(|n| {
-            let mut json = Vec::new();
-            template.render(n, &mut json);
-            (None, json)
-        })),
-        Some(Input::Row { table, .. }) => {
-            let rows = &tables[*table];
-            let indices = (0..rows.count() as usize).step_by(rows.count().div_ceil(ROWS_SAMPLED) as usize);
-            Box::new(indices.map(|index| (Some(rows.place(index)), rows.get(index).to_vec())))
+fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>) -> impl Iterator<Item = (Option<String>, Vec<u8>)> + 'a {
+    let uses_row =
+        step.input == Some(Input::Row) || step.variables().any(|variable| matches!(variable, Variable::Column(_)));
+    let rows = rows.filter(|_| uses_row);
+    let count = rows.map_or(INSTANCES_SAMPLED, Rows::count);
+    let template = step.template().map(Template::with_stand_ins);
+    (0..count).step_by(count.div_ceil(ROWS_SAMPLED) as usize).filter_map(move |n| {
+        let (row, mut json) = (rows.map_or(&[][..], |rows| rows.get(n as usize)), Vec::new());
+        match &template {
+            Some(template) => template.render(&Values { n, row, ..Values::default() }, &mut json).ok()?,
+            None => json.extend(row),
         }
-    }
+        Some((rows.map(|rows| rows.place(n as usize)), json))
+    })
 }
 
 /// Most servers ignore an argument that they do not know, so a misspelt optional one changes the test unnoticed.

@@ -1,37 +1,28 @@
-//! Questions to a server that need no load: what it offers, one call, and how long it takes to answer at all.
-
-use std::time::Duration;
+//! Dealings with a server that need no load: what it offers, one call, how soon it answers, and a cleanup.
 
 use futures_util::{Stream, StreamExt};
 use mcpramp_controller::Fleet;
+use mcpramp_model::answers::Answers;
+use mcpramp_model::context::Context;
 use mcpramp_model::discovery::{Discovery, lists_needed};
 use mcpramp_model::measure::Failure;
 use mcpramp_model::mistake::Mistake;
-use mcpramp_model::scenario::setup_timeout;
-use mcpramp_model::secrets::Secrets;
 use mcpramp_model::step::{List, Step};
-use mcpramp_model::target::Target;
+use mcpramp_model::template::Scope;
 use mcpramp_model::tokens::TokenMethod;
-use mcpramp_model::walk::Walk;
-use mcpramp_report::{Call, Inspection, Pings};
+use mcpramp_model::walk::{Sequel, Transcript, Walk};
+use mcpramp_report::{Call, Cleanup, Inspection, Pings};
 
+use super::settings::{Opened, TargetSettings};
 use super::{Agents, Error, new_run_id, schemas};
 
 pub struct Visit {
-    pub target: Target,
-    pub secrets: Secrets,
-    pub timeout: Duration,
+    pub context: Context,
     pub agents: Agents,
 }
 
-pub(super) async fn discover(
-    fleet: &mut Fleet,
-    target: &Target,
-    secrets: &Secrets,
-    timeout: Duration,
-    lists: &[List],
-) -> Result<Discovery, Error> {
-    let transcript = fleet.walk(Walk::through_lists(target, secrets, setup_timeout(timeout), lists)).await;
+pub(super) async fn discover(fleet: &mut Fleet, context: &Context, lists: &[List]) -> Result<Discovery, Error> {
+    let transcript = fleet.walk(Walk::through_lists(context, lists)).await;
     let discovery = transcript.and_then(|transcript| Discovery::new(lists, transcript)).map_err(Error::Unreachable)?;
     let verdict = &discovery.opening.verdict;
     tracing::info!(revision = %verdict.revision, transport = verdict.transport(), tools = discovery.tools.len(), "discovered");
@@ -39,6 +30,28 @@ pub(super) async fn discover(
 }
 
 impl Visit {
+    /// A visit to an MCP server. `compile` may fill in templates of its own.
+    pub fn new<T>(
+        settings: &TargetSettings,
+        scope: &mut Scope,
+        compile: impl FnOnce(&mut Scope) -> Result<T, Error>,
+    ) -> Result<(Self, T), Error> {
+        let (context, compiled) = (settings.context(scope)?, compile(scope)?);
+        if context.target.is_none() {
+            return Err(Error::Usage(Mistake::new(
+                "the scenario has no MCP server",
+                "For HTTP steps, use `mcpramp try`.",
+            )));
+        }
+        Ok((
+            Self {
+                context: Context { secrets: scope.secrets.clone(), ..context },
+                agents: Agents::Embedded { threads: None },
+            },
+            compiled,
+        ))
+    }
+
     async fn with_fleet<T>(
         &self,
         mut cancels: impl Stream<Item = ()> + Unpin,
@@ -55,8 +68,35 @@ impl Visit {
         self.agents.with(conduct).await
     }
 
-    fn walk(&self, steps: Vec<Step>) -> Walk {
-        Walk::new(&self.target, &self.secrets, setup_timeout(self.timeout), steps)
+    /// Takes a walk, whose MCP steps are first checked against the server and completed from its definitions.
+    async fn walk(
+        &self,
+        mut walk: Walk,
+        validates: bool,
+        cancels: impl Stream<Item = ()> + Unpin,
+    ) -> Result<Transcript, Error> {
+        self.context.check(walk.all_steps()).map_err(Error::Usage)?;
+        let ask = async |fleet: &mut Fleet| {
+            if let Some(target) =
+                self.context.target.as_ref().filter(|_| walk.all_steps().any(|step| step.action().is_some()))
+            {
+                let discovery = discover(fleet, &self.context, &lists_needed(walk.all_steps())).await?;
+                let remove =
+                    if let Some(Sequel::Sweep(sweep)) = &mut walk.sequel { Some(&mut sweep.remove) } else { None };
+                for step in walk.steps.iter_mut().chain(remove) {
+                    discovery.complete(step, target).map_err(Error::Usage)?;
+                    if validates
+                        && let Some(warning) =
+                            schemas::preflight(step, None, &discovery, &self.context.secrets.redactor())?
+                    {
+                        tracing::warn!("{warning}");
+                    }
+                }
+                walk.context.verdict = Some(discovery.opening.verdict);
+            }
+            fleet.walk(walk).await.map_err(Error::Unreachable)
+        };
+        self.with_fleet(cancels, ask).await
     }
 
     pub async fn inspect(
@@ -64,48 +104,62 @@ impl Visit {
         tokens: TokenMethod,
         cancels: impl Stream<Item = ()> + Unpin,
     ) -> Result<Inspection, Error> {
-        let discovery = self
-            .with_fleet(cancels, async |fleet| {
-                discover(fleet, &self.target, &self.secrets, self.timeout, &List::ALL).await
-            })
-            .await?;
-        Ok(Inspection::new(&discovery, tokens, &self.secrets.redactor(), schemas::problems))
+        let discovery =
+            self.with_fleet(cancels, async |fleet| discover(fleet, &self.context, &List::ALL).await).await?;
+        Ok(Inspection::new(&discovery, tokens, &self.context.secrets.redactor(), schemas::problems))
     }
 
     /// Each ping is on a new connection, or a new process.
     pub async fn ping(&self, count: u32, cancels: impl Stream<Item = ()> + Unpin) -> Result<Pings, Error> {
-        let walk = Walk { reopenings: count.saturating_sub(1), ..self.walk(Vec::new()) };
-        let transcript =
-            self.with_fleet(cancels, async |fleet| fleet.walk(walk).await.map_err(Error::Unreachable)).await?;
-        Ok(Pings::new(&transcript, &self.secrets.redactor()))
+        let transcript = self
+            .walk(Walk::new(&self.context, Vec::new(), Some(Sequel::Reopen(count.saturating_sub(1)))), false, cancels)
+            .await?;
+        Pings::new(&transcript).ok_or_else(incomplete)
     }
 
     /// Returns the call, and how it failed if it did.
     pub async fn call(
         &self,
-        mut step: Step,
+        step: Step,
         validates: bool,
         tokens: TokenMethod,
         cancels: impl Stream<Item = ()> + Unpin,
     ) -> Result<(Call, Option<Failure>), Error> {
-        let redactor = self.secrets.redactor();
-        let ask = async |fleet: &mut Fleet| {
-            let discovery = discover(fleet, &self.target, &self.secrets, self.timeout, &lists_needed([&step])).await?;
-            discovery.complete(&mut step, &self.target).map_err(Error::Usage)?;
-            if validates && let Some(warning) = schemas::preflight(&step, &[], &discovery, &redactor)? {
-                tracing::warn!("{warning}");
-            }
-            fleet
-                .walk(Walk { verdict: Some(discovery.opening.verdict), ..self.walk(vec![step]) })
-                .await
-                .map_err(Error::Unreachable)
-        };
-        let mut transcript = self.with_fleet(cancels, ask).await?;
-        let record = transcript
-            .steps
-            .pop()
-            .ok_or_else(|| Error::Internal(Mistake::new("the agent made no call", "Try again.")))?;
-        let failure = record.failure.clone();
-        Ok((Call::new(&transcript.opening, record, tokens, &redactor), failure))
+        let transcript = self.walk(Walk::new(&self.context, vec![step], None), validates, cancels).await?;
+        Ok((
+            Call::new(&transcript, tokens).ok_or_else(incomplete)?,
+            transcript.failure().map(|(_, failure)| failure.clone()),
+        ))
     }
+}
+
+fn incomplete() -> Error {
+    Error::Internal(Mistake::new("the agent's transcript is incomplete", "Use one version of mcpramp throughout."))
+}
+
+/// Removes what the run whose id `opened` has left behind, by the `cleanup` of its scenario file.
+pub async fn cleanup(
+    settings: &TargetSettings,
+    opened: &mut Opened,
+    agents: Agents,
+    is_dry_run: bool,
+    cancels: impl Stream<Item = ()> + Unpin,
+) -> Result<Cleanup, Error> {
+    let Opened { run_id, scope, file } = opened;
+    let file = file
+        .as_ref()
+        .ok_or_else(|| Error::Usage(Mistake::new("a cleanup needs the scenario file of the run", "Name it first.")))?;
+    let mut context = settings.context(scope)?;
+    let compiled = file.compiler(scope, &mut context, settings, &Answers::default()).cleanup(run_id, is_dry_run)?;
+    let no_cleanup = || {
+        Error::Input(
+            Mistake::new("it has no `cleanup`", "Add one, with `find` and `remove`.").at(file.path().display()),
+        )
+    };
+    let (find, sweep) = compiled.ok_or_else(no_cleanup)?;
+    (context.secrets, context.tokens) = (scope.secrets.clone(), scope.tokens.clone());
+    // The first page has no cursor.
+    context.captured = (0..=sweep.next_slot).map(|slot| (slot == sweep.next_slot).then(|| "\"\"".into())).collect();
+    let walk = Walk::new(&context, find, Some(Sequel::Sweep(Box::new(sweep))));
+    Ok(Cleanup::new(run_id, is_dry_run, &Visit { context, agents }.walk(walk, true, cancels).await?))
 }

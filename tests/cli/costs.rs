@@ -15,7 +15,7 @@ fn tokens_are_labelled_and_leave_out_the_envelope_and_the_images() {
         ("--tokenizer o200k", "count: o200k", 2.0),
     ] {
         let report = bench.load(&format!("{url} --tool picture -n 5 {flags}"), 0);
-        let (step, list) = (&report.steps[0], &report.discovery.tools_list);
+        let (step, list) = (&report.steps[0], &report.discovery.as_ref().unwrap().tools_list);
         assert_eq!((report.token_method.as_str(), step.tokens.mean, step.tokens.count), (method, Some(tokens), 5));
         assert_eq!((step.text_bytes.mean, step.media_bytes.mean), (Some(11.0), Some(3000.0)));
         assert_eq!(list.tokens, list.definitions.iter().map(|definition| definition.tokens).sum::<u64>());

@@ -121,7 +121,7 @@ fn every_page_of_the_tool_list_is_read_and_a_circle_is_refused() {
         let finished = Bench::new().start_load(&format!("{} -n 3", server.url)).finish();
         if code == 0 {
             let report = finished.report(0);
-            let list = report.discovery.tools_list;
+            let list = report.discovery.unwrap().tools_list;
             assert_eq!((list.tools, list.pages, list.ttl_ms, list.latency_ms.count), (1, 2, Some(5000), 2));
             assert_eq!((report.steps[0].name.as_str(), report.steps[0].round_trips), ("tools/list", 6));
         } else {

@@ -100,7 +100,7 @@ fn the_sdks_server_is_reached_in_both_eras_with_large_replies() {
         let report =
             bench.load(&format!("{} --http 2 --tool echo --args @big.json -n 12 -c 4", bench.http_server(options)), 0);
         assert_eq!(
-            (report.server.transport.as_str(), report.steps[0].ok, report.steps[0].text_bytes.min),
+            (report.server.as_ref().unwrap().transport.as_str(), report.steps[0].ok, report.steps[0].text_bytes.min),
             ("http/2", 12, Some(300_000.0))
         );
     }

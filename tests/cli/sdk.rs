@@ -17,8 +17,11 @@ fn ramp(bench: &Bench, target: &str) -> Report {
     let mut arrived = bench.logged("echo");
     arrived.sort();
     assert_eq!(arrived, rows);
-    assert_eq!((report.server.name.as_deref(), report.steps[0].tokens.max), (Some("sdk"), Some(0.75)));
-    assert!(report.discovery.cold_start_ms > 0.0 && report.warmup.first_call_ms.is_some());
+    assert_eq!(
+        (report.server.as_ref().unwrap().name.as_deref(), report.steps[0].tokens.max),
+        (Some("sdk"), Some(0.75))
+    );
+    assert!(report.discovery.as_ref().unwrap().cold_start_ms > 0.0 && report.warmup.first_call_ms.is_some());
     report
 }
 
@@ -27,7 +30,10 @@ fn two_agents_share_a_ramp_over_http_in_both_eras() {
     for (options, protocol) in [("", MODERN), ("--json", MODERN), ("--newest 2025-11-25", LEGACY)] {
         let bench = Bench::new();
         let report = ramp(&bench, &format!("{} {}", bench.http_server(options), bench.agents(2)));
-        assert_eq!((report.server.protocol.as_str(), report.server.transport.as_str()), (protocol, "http/1.1"));
+        assert_eq!(
+            (report.server.as_ref().unwrap().protocol.as_str(), report.server.as_ref().unwrap().transport.as_str()),
+            (protocol, "http/1.1")
+        );
         assert_eq!(report.agents.iter().map(|agent| agent.instances).collect::<Vec<_>>(), [75, 75]);
         // One for discovery, and eight for the load.
         let sessions = if protocol == LEGACY { 9 } else { 0 };
@@ -40,7 +46,10 @@ fn a_ramp_runs_over_stdio_in_both_eras_and_leaves_no_process() {
     for (options, protocol) in [("", MODERN), ("--newest 2025-11-25", LEGACY)] {
         let bench = Bench::new();
         let report = ramp(&bench, &format!("-- {}", bench.stdio_server(options)));
-        assert_eq!((report.server.protocol.as_str(), report.server.transport.as_str()), (protocol, "stdio"));
+        assert_eq!(
+            (report.server.as_ref().unwrap().protocol.as_str(), report.server.as_ref().unwrap().transport.as_str()),
+            (protocol, "stdio")
+        );
         assert!(!bench.logged("pid").iter().any(|pid| is_running(pid)));
     }
 }
@@ -51,7 +60,7 @@ fn each_revision_can_be_pinned() {
     for target in [bench.http_server(""), format!("-- {}", bench.stdio_server(""))] {
         for revision in ["2024-11-05", "2025-03-26", "2025-06-18", LEGACY, MODERN] {
             let report = bench.load(&format!("{NUMBERED} -n 5 --protocol {revision} {target}"), 0);
-            assert_eq!((report.server.protocol.as_str(), report.instances.succeeded), (revision, 5));
+            assert_eq!((report.server.as_ref().unwrap().protocol.as_str(), report.instances.succeeded), (revision, 5));
         }
     }
     let old = bench.http_server("--newest 2025-06-18");
@@ -122,15 +131,15 @@ fn a_stdio_server_that_starts_slowly_is_not_taken_for_a_legacy_one() {
         &format!("{NUMBERED} -n 2 -- sh -c '[ -e warm ] || sleep 2.5; touch warm; exec {}'", bench.stdio_server("")),
         0,
     );
-    assert_eq!((report.server.protocol.as_str(), report.instances.succeeded), (MODERN, 2));
-    assert!(report.discovery.cold_start_ms >= 2500.0);
+    assert_eq!((report.server.as_ref().unwrap().protocol.as_str(), report.instances.succeeded), (MODERN, 2));
+    assert!(report.discovery.as_ref().unwrap().cold_start_ms >= 2500.0);
 }
 
 #[test]
 fn a_stdio_server_that_ignores_the_probe_is_taken_for_a_legacy_one() {
     let bench = Bench::new();
     let deaf = format!("grep --line-buffered -v -e server/discover -e cancelled | {}", bench.stdio_server(""));
-    assert_eq!(bench.load(&format!("{NUMBERED} -n 2 -- sh -c '{deaf}'"), 0).server.protocol, LEGACY);
+    assert_eq!(bench.load(&format!("{NUMBERED} -n 2 -- sh -c '{deaf}'"), 0).server.as_ref().unwrap().protocol, LEGACY);
 }
 
 #[test]

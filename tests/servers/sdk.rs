@@ -57,6 +57,12 @@ struct Pause {
     ms: u64,
 }
 
+#[derive(Deserialize, schemars::JsonSchema)]
+struct Query {
+    q: String,
+    limit: Option<u32>,
+}
+
 impl Server {
     fn log(&self, line: &str) {
         (&*self.log).write_all(format!("{line}\n").as_bytes()).expect("the log is writable");
@@ -84,6 +90,12 @@ impl Server {
     fn fail(&self, Parameters(Text { text }): Parameters<Text>) -> Result<String, String> {
         self.log(&format!("fail {text}"));
         Err(text)
+    }
+
+    #[tool]
+    fn search(&self, Parameters(Query { q, limit }): Parameters<Query>) -> String {
+        self.log(&format!("search {q} {limit:?}"));
+        json!({"query": q, "hits": [{"id": q.len()}]}).to_string()
     }
 
     #[tool]

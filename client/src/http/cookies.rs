@@ -38,13 +38,21 @@ impl CookieJar {
         _ = store.parse(cookie, url);
     }
 
-    pub(crate) fn header(&self, url: &Url) -> Option<Headers> {
-        let mut cookies = self.0.as_ref()?.matches(url);
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The value of a `Cookie` header, which is empty if no cookie is for this URL.
+    pub(crate) fn pairs(&self, url: &Url) -> String {
+        let mut cookies = self.0.as_ref().map(|store| store.matches(url)).unwrap_or_default();
         // The store has no order of its own, and a changing header would defeat HTTP/2's compression.
         cookies.sort_by_key(|cookie| (std::cmp::Reverse(cookie.path.len()), cookie.name()));
-        let pairs: Vec<_> = cookies.iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value())).collect();
-        let value = pairs.join("; ").parse().ok().filter(|_| !pairs.is_empty())?;
-        Some(Headers::from_iter([(COOKIE, value)]))
+        cookies.iter().map(|cookie| format!("{}={}", cookie.name(), cookie.value())).collect::<Vec<_>>().join("; ")
+    }
+
+    pub(crate) fn header(&self, url: &Url) -> Option<Headers> {
+        let pairs = self.0.as_ref().map(|_| self.pairs(url)).filter(|pairs| !pairs.is_empty())?;
+        Some(Headers::from_iter([(COOKIE, pairs.parse().ok()?)]))
     }
 
     pub(crate) fn add_secrets(&self, secrets: &mut Secrets) {

@@ -38,6 +38,10 @@ impl Head {
         }
     }
 
+    pub(crate) fn kept(&self) -> &[(String, String)] {
+        &self.kept
+    }
+
     pub(crate) fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }

@@ -22,7 +22,8 @@ impl Headers {
     }
 
     pub(crate) fn overridden_by<'a>(self, given: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Self, Fault> {
-        let given: Option<Self> = given.map(|(name, value)| name.parse().ok().zip(value.parse().ok())).collect();
+        let given: Option<Self> =
+            given.map(|(name, value)| name.parse().ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok())).collect();
         let mut given = given.ok_or_else(|| Fault::protocol("a header has a character that HTTP cannot carry"))?;
         for (name, value) in self.fields {
             if !given.has(&name) {
@@ -32,7 +33,7 @@ impl Headers {
         Ok(given)
     }
 
-    pub(super) fn fields(&self) -> &[(HeaderName, HeaderValue)] {
+    pub(crate) fn fields(&self) -> &[(HeaderName, HeaderValue)] {
         &self.fields
     }
 

@@ -109,7 +109,7 @@ impl Pool {
         log: &mut CallLog,
     ) -> Result<(Head, Box<Connection>), Fault> {
         let mut turn = None;
-        if let (Some(turns), Lane::Load) = (&self.turns, request.lane) {
+        if let (Some(turns), Lane::Load { .. }) = (&self.turns, request.lane) {
             log.is_queued = true;
             turn = turns.clone().acquire_owned().await.ok();
             log.is_queued = false;
@@ -118,7 +118,7 @@ impl Pool {
         let (mut connection, now) = match self.take_idle(now) {
             Some(connection) => (connection, now),
             None => {
-                self.dialer.log.note(|tally| tally.cold_requests += 1);
+                log.had_to_connect = true;
                 // Boxed, so that every call does not carry the state of a TLS handshake.
                 (self.connection(Box::pin(self.dialer.dial()).await?), Instant::now())
             }
@@ -132,7 +132,7 @@ impl Pool {
         self.output.set(output);
 
         // A server may refuse a request and hang up before it has read it all, so a failed write is not the last word.
-        connection.decoder = Decoder::new(request.lane == Lane::Upkeep);
+        connection.decoder = Decoder::new(request.lane.keeps_headers());
         loop {
             if let Err(fault) = connection.read(body).await {
                 return Err(written.map_or_else(|error| Fault::io("cannot send the request", &error), |()| fault));
@@ -171,6 +171,10 @@ impl Connection {
             }
             .into()
         })
+    }
+
+    pub(super) fn holds_a_turn(&self) -> bool {
+        self.turn.is_some()
     }
 
     pub(super) fn is_complete(&self) -> bool {

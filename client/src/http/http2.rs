@@ -157,12 +157,12 @@ impl Pool {
         };
         self.connections.borrow_mut().retain(|connection| !is_stale(connection));
         let is_too_narrow = || self.connections.borrow().len() < self.spread();
-        let is_capped = || lane == Lane::Load && self.cap.is_some() && !is_too_narrow();
+        let is_capped = || lane != Lane::Upkeep && self.cap.is_some() && !is_too_narrow();
         // One call widens the pool, and the others do not wait for it.
         let mut dialing = is_too_narrow().then(|| self.dialing.try_lock().ok()).flatten();
         loop {
             if let Some(_alone) = dialing.take() {
-                self.dialer.log.note(|tally| tally.cold_requests += 1);
+                log.had_to_connect = true;
                 Box::pin(async { self.adopt(self.dialer.dial().await?).await }).await?;
             }
             if let Some(seat) = self.free_seat() {
@@ -245,7 +245,7 @@ fn start(connection: &Connection, head: http::Request<()>, body: Bytes) -> Resul
 
 impl Stream {
     fn new(reply: http::Response<RecvStream>, lane: Lane, seat: Seat) -> (Head, Self) {
-        let mut head = Head::new(reply.status().as_u16(), lane == Lane::Upkeep);
+        let mut head = Head::new(reply.status().as_u16(), lane.keeps_headers());
         reply.headers().iter().for_each(|(name, value)| head.take_header(name.as_str(), value.as_bytes()));
         (head, Self { is_complete: reply.body().is_end_stream(), body: reply.into_body(), _seat: seat })
     }

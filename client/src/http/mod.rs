@@ -41,10 +41,16 @@ pub(crate) struct Request<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lane {
-    /// Waits its turn under the cap on connections. Only the reply's most needed headers are kept.
-    Load,
+    /// Waits its turn under the cap on connections. Unless all are asked for, only the most needed headers are kept.
+    Load { keeps_headers: bool },
     /// Never waits: a call that holds the last connection may depend on this request. All headers are kept.
     Upkeep,
+}
+
+impl Lane {
+    fn keeps_headers(self) -> bool {
+        self != Self::Load { keeps_headers: false }
+    }
 }
 
 #[derive(Default)]
@@ -124,7 +130,10 @@ impl HttpClient {
                 (head, Rest::Two(Box::new(stream)), &pool.dialer)
             }
         };
-        dialer.log.note(|tally| tally.requests += 1);
+        dialer.log.note(|tally| {
+            tally.requests += 1;
+            tally.cold_requests += u64::from(std::mem::take(&mut log.had_to_connect));
+        });
         head.headers("server-timing").for_each(|header| log.server_timing.extend(fields::server_timing(header)));
         Response::new(head, body, rest)
     }

@@ -13,6 +13,8 @@ use crate::fault::Fault;
 
 /// How long the rest of a reply is waited for once nobody needs it, in the hope of using its connection again.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+/// The same while other calls may be waiting for that connection.
+const DRAIN_LIMIT_UNDER_A_CAP: Duration = Duration::from_millis(5);
 /// How long the body of a refusal is waited for. The status is the news, and a body that never ends must not hide it.
 const EXCUSE_LIMIT: Duration = Duration::from_secs(2);
 
@@ -79,8 +81,13 @@ impl Response {
 
     /// Lets the caller go on while the rest of the body is read and thrown away.
     pub(crate) fn discard(mut self) {
-        if self.rest.is_some() {
-            tokio::task::spawn_local(timeout(DRAIN_LIMIT, async move {
+        if let Some(rest) = &self.rest {
+            let limit = if matches!(rest, Rest::One(connection) if connection.holds_a_turn()) {
+                DRAIN_LIMIT_UNDER_A_CAP
+            } else {
+                DRAIN_LIMIT
+            };
+            tokio::task::spawn_local(timeout(limit, async move {
                 while let Ok(true) = self.read_more().await {
                     self.body.clear();
                 }

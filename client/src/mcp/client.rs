@@ -7,6 +7,7 @@ use mcpramp_model::answers::Answers;
 use mcpramp_model::step::Action;
 use mcpramp_model::target::{Command, Revision, Server, Target, Verdict};
 use mcpramp_model::walk::{Leg, Opening};
+use tokio_util::task::TaskTracker;
 
 use super::dialect::Dialect;
 use super::endpoint::Endpoint;
@@ -36,6 +37,16 @@ pub struct Options {
     /// For a server's requests that come outside any one call.
     pub answers: Answers,
     pub log: TransportLog,
+    /// The closing of sessions that were dropped.
+    pub errands: TaskTracker,
+}
+
+impl Options {
+    /// Waits until the sessions that were dropped without being closed have been closed.
+    pub async fn settle(&self) {
+        self.errands.close();
+        self.errands.wait().await;
+    }
 }
 
 #[derive(Clone)]
@@ -128,14 +139,18 @@ impl Client {
             true => opening::discover(link, &self.dialect).await?,
             false => opening::initialize(link, &self.dialect, Some(revision)).await?,
         };
-        self.note_opened(revision, started);
+        self.note_opened(link, revision, started);
         link.listen().await;
         Ok((greeting.leg, greeting.answered_at))
     }
 
-    pub(super) fn note_opened(&self, revision: Revision, started: Instant) {
+    pub(super) fn note_opened(&self, link: &Link, revision: Revision, started: Instant) {
         if !revision.is_modern() || self.is_stdio() {
-            self.options.log.note(|tally| tally.session_setup.record_time(started.elapsed()));
+            self.options.log.note(|tally| {
+                tally.session_setup.record_time(started.elapsed());
+                // One with an id counts from the moment that the server gave it.
+                tally.sessions_opened += u64::from(!link.has_session_id());
+            });
         }
     }
 

@@ -106,6 +106,10 @@ impl Link {
         }
     }
 
+    pub(super) fn has_session_id(&self) -> bool {
+        matches!(&self.wire, Wire::Streamable(http) if http.sender.has_session())
+    }
+
     /// The tokens and cookies that were obtained on the way.
     pub(super) fn secrets(&self) -> Secrets {
         self.sender().map(|sender| sender.secrets()).unwrap_or_default()

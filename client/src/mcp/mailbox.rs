@@ -87,21 +87,28 @@ impl Mailbox {
         let id = match message.id().trim_matches('"').parse() {
             Ok(id) if id <= self.highest_id.get() => Some(id),
             // An id that we never used can be laid at a call's door only if no other call is open.
-            _ => slots.keys().next().copied().filter(|_| slots.len() == 1),
+            _ => {
+                self.options.log.note(|tally| tally.stray_responses += 1);
+                slots.keys().next().copied().filter(|_| slots.len() == 1)
+            }
         };
         if let Some((id, slot)) = id.and_then(|id| Some((id, slots.get_mut(&id)?))) {
             slot.fill(message.into_answer(id, slot.keeps_result, received_at));
         }
     }
 
-    /// Fails the calls in flight. The stream itself goes on.
-    pub(super) fn fail_all(&self, fault: &Fault) {
-        self.slots.borrow_mut().values_mut().for_each(|slot| slot.fill(Err(fault.clone())));
+    /// Fails the call that a response over the limit was for; or, if its id cannot be found, the only open call.
+    pub(super) fn deliver_oversized(&self, head: &[u8], tail: &[u8]) {
+        let mut slots = self.slots.borrow_mut();
+        let id =
+            message::id_of_oversized(head, tail).or_else(|| slots.keys().next().copied().filter(|_| slots.len() == 1));
+        id.and_then(|id| slots.get_mut(&id)).into_iter().for_each(|slot| slot.fill(Err(Fault::too_large())));
     }
 
     /// Fails the calls in flight and all later ones.
     pub(super) fn end(&self, fault: Fault) {
-        self.fail_all(self.end.get_or_init(|| fault));
+        let fault = self.end.get_or_init(|| fault);
+        self.slots.borrow_mut().values_mut().for_each(|slot| slot.fill(Err(fault.clone())));
     }
 
     pub(super) fn has_ended(&self) -> bool {

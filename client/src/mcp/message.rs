@@ -54,9 +54,8 @@ pub(super) struct Message<'a> {
 #[serde(expecting = "an error with a code")]
 struct RpcError {
     code: i64,
-    #[serde(default)]
-    message: String,
-    data: Option<Box<Value>>,
+    message: Option<Box<RawValue>>,
+    data: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -76,6 +75,32 @@ pub(super) fn read<'a>(bytes: &'a [u8], mut each: impl FnMut(Message<'a>)) -> Re
         return batch.into_iter().try_for_each(|message| one(message.get())).map_err(unreadable);
     }
     one(text).map_err(unreadable)
+}
+
+/// Half a surrogate pair is valid JSON, but no Rust string can hold it. It becomes U+FFFD, as it would in UTF-8.
+fn tree(json: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(json).or_else(|_| {
+        let unit_at = |rest: &str| u16::from_str_radix(rest.strip_prefix("\\u")?.get(..4)?, 16).ok();
+        let (mut mended, mut rest) = (String::new(), json);
+        while let Some((before, escape)) = rest.find('\\').map(|at| rest.split_at(at)) {
+            let (length, is_whole) = match (unit_at(escape), escape.get(6..).and_then(unit_at)) {
+                (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, true),
+                (Some(0xd800..0xe000), _) => (6, false),
+                _ => (escape.ceil_char_boundary(2), true),
+            };
+            mended.extend([before, if is_whole { &escape[..length] } else { "\u{fffd}" }]);
+            rest = &escape[length..];
+        }
+        serde_json::from_str(&(mended + rest))
+    })
+}
+
+/// The id of a response of which only the two ends were kept. Servers write it before the result, or after it.
+pub(super) fn id_of_oversized(head: &[u8], tail: &[u8]) -> Option<u64> {
+    let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
+    let before_result = head.split("\"result\"").next()?.split_once("\"id\"");
+    let (_, rest) = before_result.or_else(|| tail.rsplit_once('}')?.0.rsplit('}').next()?.split_once("\"id\""))?;
+    rest.trim_start_matches([':', ' ']).split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 /// The id of a response that [`read`] refused for what is in its result.
@@ -121,7 +146,9 @@ impl Message<'_> {
 
     pub(super) fn error(&mut self) -> Option<Fault> {
         let RpcError { code, message, data } = *self.error.take()?;
-        Some(Fault { data, ..Fault::new(ErrorClass::JsonRpc(code), message) })
+        let [message, data] = [message, data].map(|json| tree(json?.get()).ok());
+        let message = message.as_ref().and_then(Value::as_str).unwrap_or_default();
+        Some(Fault { data: data.map(Box::new), ..Fault::new(ErrorClass::JsonRpc(code), message) })
     }
 
     /// Reads this as the response to the request with the id `asked`.
@@ -140,9 +167,12 @@ impl Message<'_> {
             return Err(self.tool_error(keeps_result));
         }
         let (result_type, content, bytes) = (outline.result_type(), outline.content(), self.text.len() as u64);
-        let result = (keeps_result || result_type != ResultType::Complete)
-            .then(|| self.result_tree().map(Box::new))
-            .transpose()?;
+        let result = match result_type {
+            // Whether a tree is wanted must not change the outcome.
+            ResultType::Complete => keeps_result.then(|| self.result_tree().ok()).flatten(),
+            _ => Some(self.result_tree()?),
+        };
+        let result = result.map(Box::new);
         Ok(Answer {
             received_at,
             bytes,
@@ -155,8 +185,8 @@ impl Message<'_> {
     }
 
     fn result_tree(&self) -> Result<Value, Fault> {
-        let mut message: Value = serde_json::from_str(self.text)
-            .map_err(|error| Fault::protocol(format!("the result cannot be read: {error}")))?;
+        let mut message =
+            tree(self.text).map_err(|error| Fault::protocol(format!("the result cannot be read: {error}")))?;
         let result = message.get_mut("result").filter(|result| result.is_object());
         result.map(Value::take).ok_or_else(|| Fault::protocol("the result is not an object"))
     }
@@ -169,7 +199,7 @@ impl Message<'_> {
     }
 
     fn params(&self) -> Value {
-        self.params.and_then(|params| serde_json::from_str(params.get()).ok()).unwrap_or_default()
+        self.params.and_then(|params| tree(params.get()).ok()).unwrap_or_default()
     }
 
     /// Our progress tokens are the ids of their requests.
@@ -263,6 +293,25 @@ mod tests {
         "null",
         "1e999",
     ];
+
+    #[test]
+    fn half_a_surrogate_pair_is_no_obstacle() {
+        assert_eq!(
+            tree(r#"["\ud83d\ude00 \\ud83d \ud83d", "\ude00é"]"#).unwrap(),
+            json!(["😀 \\ud83d \u{fffd}", "\u{fffd}é"])
+        );
+        assert_eq!(
+            answer(r#""id":7,"error":{"code":1,"message":"cut \ud83d"}"#).unwrap_err().class,
+            ErrorClass::JsonRpc(1)
+        );
+    }
+
+    #[test]
+    fn an_oversized_response_is_known_by_the_id_at_either_end() {
+        assert_eq!(id_of_oversized(br#"{"jsonrpc":"2.0","id": 7,"result":{"id":1"#, br#""id":2}}"#), Some(7));
+        assert_eq!(id_of_oversized(br#"{"result":{"id":1"#, br#""id":2},"jsonrpc":"2.0","id":7}"#), Some(7));
+        assert_eq!(id_of_oversized(b"xxx", br#""id":2}}"#), None);
+    }
 
     #[test]
     fn a_batch_gives_each_of_its_messages() {

@@ -49,7 +49,7 @@ pub(super) async fn open_legacy(client: &Client, pinned: Option<Revision>) -> Re
     let (offer, started) = (pinned.unwrap_or(Revision::NEWEST_LEGACY), Instant::now());
     let link = client.new_link(offer).await?;
     let greeting = initialize(&link, &client.dialect.at(offer), pinned).await?;
-    client.note_opened(greeting.revision, started);
+    client.note_opened(&link, greeting.revision, started);
     Ok(Opened { link, first_answer_at: greeting.answered_at, greeting })
 }
 
@@ -62,7 +62,7 @@ pub(super) async fn open(client: &Client, pinned: Option<Revision>) -> Result<Op
     let (answer, is_spoilt) = match probe(&link, &client.dialect, is_stdio && pinned.is_none()).await {
         Probed::Answer { answer, is_spoilt } => (answer, is_spoilt),
         Probed::Initialized(greeting) => {
-            client.note_opened(greeting.revision, started);
+            client.note_opened(&link, greeting.revision, started);
             return Ok(Opened { link, first_answer_at: greeting.answered_at, greeting });
         }
     };
@@ -76,7 +76,7 @@ pub(super) async fn open(client: &Client, pinned: Option<Revision>) -> Result<Op
     };
     let needs_new_link = is_spoilt || link.is_lost() || !is_stdio && !revision.is_modern();
     if needs_new_link {
-        client.note_opened(Revision::NEWEST, started);
+        client.note_opened(&link, Revision::NEWEST, started);
         link.close().await;
         started = Instant::now();
         link = client.new_link(revision).await?;
@@ -86,7 +86,7 @@ pub(super) async fn open(client: &Client, pinned: Option<Revision>) -> Result<Op
         Era::Modern(_) => discover(&link, &client.dialect).await?,
         Era::Legacy(offer) => initialize(&link, &client.dialect.at(offer), None).await?,
     };
-    client.note_opened(greeting.revision, started);
+    client.note_opened(&link, greeting.revision, started);
     Ok(Opened { link, greeting, first_answer_at })
 }
 

@@ -143,7 +143,7 @@ impl Outgoing<'_> {
     }
 
     pub(super) fn lane(&self) -> Lane {
-        if self.operation.role == Role::Opening { Lane::Upkeep } else { Lane::Load }
+        if self.operation.role == Role::Opening { Lane::Upkeep } else { Lane::Load { keeps_headers: false } }
     }
 
     /// The headers that repeat this call's input, if any do.

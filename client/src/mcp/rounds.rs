@@ -97,6 +97,9 @@ impl Rounds<'_> {
             }
             let earlier = page.result;
             page = self.exchange(self.operation, self.input, &additions).await?;
+            if page.result_type != ResultType::Complete {
+                return Err(Fault::protocol("a page of a list is not complete"));
+            }
             content = content.zip(page.content).map(|(mut sum, more)| {
                 sum += more;
                 sum

@@ -112,6 +112,7 @@ impl Sender {
             && let Some(id) = response.head.header(SESSION_ID.as_str()).and_then(|id| id.parse().ok())
         {
             self.add_header(SESSION_ID, id);
+            self.options.log.note(|tally| tally.sessions_opened += 1);
         }
         Ok(response)
     }
@@ -123,13 +124,20 @@ impl Sender {
         self.send(&Method::GET, [&headers, Headers::NONE], &[], Lane::Upkeep, log).await
     }
 
-    pub(super) async fn send_for_receipt(&self, method: &Method, body: &[u8]) -> Result<(), Fault> {
+    async fn send_for_receipt(&self, method: &Method, body: &[u8]) -> Result<(), Fault> {
         let mut log = CallLog::default();
         let sent =
             tokio::time::timeout(RECEIPT_LIMIT, self.send(method, [Headers::NONE; 2], &[body], Lane::Upkeep, &mut log))
                 .await;
         sent.map_err(|_| Fault::new(ErrorClass::Timeout, "the server did not acknowledge a message"))?
             .map(Response::discard)
+    }
+
+    /// Ends a session that has an id.
+    pub(super) async fn delete(&self) {
+        if self.end() && self.send_for_receipt(&Method::DELETE, &[]).await.is_ok() {
+            self.options.log.note(|tally| tally.sessions_closed += 1);
+        }
     }
 
     /// Posts a notification or a response.
@@ -153,7 +161,13 @@ impl Sender {
             token.note_rejection();
         }
         // The specification says 404, but the TypeScript SDK's examples answer 400.
-        let is_forgotten = status == 404 || status == 400 && fault.message.to_lowercase().contains("session");
+        let says_so = |said: String| {
+            ["valid session", "session id", "session-id", "session not found", "unknown session"]
+                .iter()
+                .any(|words| said.contains(words))
+        };
+        let is_forgotten = status == 404
+            || status == 400 && fault.class != ErrorClass::JsonRpc(-32602) && says_so(fault.message.to_lowercase());
         if is_forgotten && method == Method::POST && self.has_session() {
             self.note_loss();
             fault.class = ErrorClass::SessionLost;

@@ -83,14 +83,14 @@ impl Session {
 
     /// All the calls that find the link lost share one renewal, which goes on even if they all time out.
     async fn renew(&self) -> Result<Rc<Link>, Fault> {
-        let is_stale = |renewal: &mut Renewal| {
-            let is_spent =
-                renewal.outcome.peek().is_some_and(|outcome| !outcome.as_ref().is_ok_and(|link| !link.is_lost()));
-            is_spent && renewal.started_at.elapsed() >= LEAST_TIME_BETWEEN_RENEWALS
+        let is_spent = |renewal: &mut Renewal| {
+            renewal.outcome.peek().is_some_and(|outcome| !outcome.as_ref().is_ok_and(|link| !link.is_lost()))
         };
-        self.renewal.borrow_mut().take_if(is_stale);
+        let spent = self.renewal.borrow_mut().take_if(is_spent);
+        let at =
+            spent.map_or_else(Instant::now, |spent| Instant::now().max(spent.started_at + LEAST_TIME_BETWEEN_RENEWALS));
         let outcome =
-            self.renewal.borrow_mut().get_or_insert_with(|| Renewal::start(self.client.clone())).outcome.clone();
+            self.renewal.borrow_mut().get_or_insert_with(|| Renewal::start(self.client.clone(), at)).outcome.clone();
         let link = outcome.await?;
         self.link.replace(link.clone());
         Ok(link)
@@ -104,8 +104,9 @@ impl Session {
 }
 
 impl Renewal {
-    fn start(client: Client) -> Self {
+    fn start(client: Client, at: Instant) -> Self {
         let open = async move {
+            tokio::time::sleep_until(at.into()).await;
             let opened = tokio::time::timeout(RENEWAL_LIMIT, client.open_link()).await;
             opened
                 .unwrap_or_else(|_| Err(Fault::new(ErrorClass::SessionLost, "a new session got no answer")))
@@ -113,6 +114,6 @@ impl Renewal {
         };
         let outcome = open.boxed_local().shared();
         tokio::task::spawn_local(outcome.clone());
-        Self { started_at: Instant::now(), outcome }
+        Self { started_at: at, outcome }
     }
 }

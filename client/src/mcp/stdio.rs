@@ -153,12 +153,12 @@ impl Shared {
 
     async fn read_messages(self: Rc<Self>, stdout: impl AsyncRead + Unpin) {
         read_lines(stdout, limits::REPLY_BYTES, |line, received_at| match line {
-            Some(line) => {
+            Ok(line) => {
                 if !self.mailbox.deliver(line, received_at, |response| self.queue(&[response.as_bytes()])) {
                     self.log.note(|tally| tally.skipped_lines += 1);
                 }
             }
-            None => self.mailbox.fail_all(&Fault::too_large()),
+            Err([head, tail]) => self.mailbox.deliver_oversized(head, tail),
         })
         .await;
     }
@@ -177,8 +177,13 @@ impl Shared {
     }
 }
 
-/// Passes on each line that is not blank, with the time at which it came. A line over the limit is passed as `None`.
-async fn read_lines(mut pipe: impl AsyncRead + Unpin, limit: usize, mut each: impl FnMut(Option<&[u8]>, Instant)) {
+/// Passes on each line that is not blank, with the time at which it came. Of one over the limit, only the two ends.
+async fn read_lines(
+    mut pipe: impl AsyncRead + Unpin,
+    limit: usize,
+    mut each: impl FnMut(Result<&[u8], [&[u8]; 2]>, Instant),
+) {
+    const END: usize = 256;
     let (mut buffer, mut is_overlong) = (Vec::new(), false);
     loop {
         let searched = buffer.len();
@@ -191,15 +196,15 @@ async fn read_lines(mut pipe: impl AsyncRead + Unpin, limit: usize, mut each: im
         for end in memchr::memchr_iter(b'\n', &buffer[searched..]).map(|end| searched + end) {
             let line = buffer[start..end].trim_ascii();
             if std::mem::take(&mut is_overlong) || line.len() > limit {
-                each(None, received_at);
+                each(Err([&line[..END.min(line.len())], &line[line.len().saturating_sub(END)..]]), received_at);
             } else if !line.is_empty() {
-                each(Some(line), received_at);
+                each(Ok(line), received_at);
             }
             start = end + 1;
         }
         buffer.drain(..start);
         if buffer.len() > limit {
-            (buffer, is_overlong) = (Vec::new(), true);
+            (buffer, is_overlong) = ([&buffer[..END], &buffer[buffer.len() - END..]].concat(), true);
         }
         if is_at_end {
             return;

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use http::Method;
 use mcpramp_model::measure::ErrorClass;
 use mcpramp_model::target::Revision;
 use tokio::sync::oneshot;
@@ -50,7 +49,9 @@ impl Streamable {
                 return Err(Fault::protocol(format!("the reply has the status {} and no body", response.head.status)));
             }
             reader.take(&response.body, response.received_at)?;
-            reader.answer.take().unwrap_or_else(|| Err(Fault::protocol("the reply holds no response")))?
+            reader.answer.take().unwrap_or_else(|| {
+                Err(reader.unreadable.take().unwrap_or_else(|| Fault::protocol("the reply holds no response")))
+            })?
         };
         log.note_response(reader.message_began_at, answer.received_at);
         Ok(Answer { first_progress_at: reader.first_progress_at, ..answer })
@@ -72,8 +73,10 @@ impl Streamable {
             }
             let is_resumable =
                 !self.is_modern && ending.as_ref().err().is_none_or(|fault| fault.class == ErrorClass::Connect);
-            let fault =
-                ending.err().unwrap_or_else(|| Fault::protocol("the stream of events ended without a response"));
+            let fault = ending
+                .err()
+                .or(reader.unreadable.take())
+                .unwrap_or_else(|| Fault::protocol("the stream of events ended without a response"));
             let Some(last_id) = events.last_id().filter(|_| is_resumable) else { return Err(fault) };
             let resume = async {
                 tokio::time::sleep(events.retry().unwrap_or(DEFAULT_RETRY)).await;
@@ -118,12 +121,22 @@ impl Streamable {
     pub(super) async fn close(&self) {
         // The stream stays open until now, so that the server may end it and its connection be used again.
         let _listener = self.listener.take();
-        let is_closed = match self.sender.end() {
-            true => self.sender.send_for_receipt(&Method::DELETE, &[]).await.is_ok(),
-            // Without an id, the server holds nothing that could be left open.
-            false => !self.is_modern && !self.sender.has_session(),
-        };
-        self.sender.options.log.note(|tally| tally.sessions_closed += u64::from(is_closed));
+        self.sender.delete().await;
+        // Without an id, the server holds nothing that could be left open.
+        self.sender
+            .options
+            .log
+            .note(|tally| tally.sessions_closed += u64::from(!self.is_modern && !self.sender.has_session()));
+    }
+}
+
+/// A handshake that failed half way, or an instance that was given up, must not leave its session on the server.
+impl Drop for Streamable {
+    fn drop(&mut self) {
+        if self.sender.has_session() && !self.sender.is_lost() {
+            let sender = self.sender.clone();
+            self.sender.options.errands.spawn_local(async move { sender.delete().await });
+        }
     }
 }
 
@@ -134,6 +147,7 @@ struct Reader<'a> {
     answer: Option<Result<Answer, Fault>>,
     /// Our responses to the server's requests.
     owed: Vec<String>,
+    unreadable: Option<Fault>,
     /// When the first byte of the latest message came. The headers of a stream often come long before.
     message_began_at: Instant,
     first_progress_at: Option<Instant>,
@@ -141,12 +155,20 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(sender: &'a Sender, awaited: Option<&'a Outgoing<'a>>, head_at: Instant) -> Self {
-        Self { sender, awaited, answer: None, owed: Vec::new(), message_began_at: head_at, first_progress_at: None }
+        Self {
+            sender,
+            awaited,
+            answer: None,
+            owed: Vec::new(),
+            unreadable: None,
+            message_began_at: head_at,
+            first_progress_at: None,
+        }
     }
 
     fn take(&mut self, bytes: &[u8], received_at: Instant) -> Result<(), Fault> {
-        message::read(bytes, |message| match (message.kind(), self.awaited) {
-            (Kind::Response, Some(request)) => {
+        let read = message::read(bytes, |message| match (message.kind(), self.awaited) {
+            (Kind::Response, Some(request)) if message.is_json_rpc() => {
                 self.answer = Some(message.into_answer(request.id, request.keeps_result, received_at))
             }
             (Kind::Notification, Some(request))
@@ -161,8 +183,19 @@ impl<'a> Reader<'a> {
                     &options.log,
                 ));
             }
+            (Kind::Response, _) => {
+                self.unreadable =
+                    Some(Fault::protocol(format!("the reply is not JSON-RPC: {}", String::from_utf8_lossy(bytes))))
+            }
             _ => {}
-        })
+        });
+        // A response that is broken only inside is still the response.
+        if let (Err(fault), Some(request)) = (&read, self.awaited)
+            && message::id_of_unreadable(bytes) == Some(request.id)
+        {
+            self.answer = Some(Err(fault.clone()));
+        }
+        read
     }
 
     /// Reads events until the answer has come or the stream ends, and answers the server's requests on the way.
@@ -174,7 +207,8 @@ impl<'a> Reader<'a> {
                     self.message_began_at = response.received_at;
                 }
                 if let Some(event) = events.next(&mut input)?.filter(|event| event.name.is_empty()) {
-                    self.take(&event.data, response.received_at)?;
+                    // It may be a keep-alive of the server's own making, and counts only if no response follows.
+                    self.unreadable = self.take(&event.data, response.received_at).err().or(self.unreadable.take());
                 }
             }
             for owed in std::mem::take(&mut self.owed) {

@@ -76,7 +76,7 @@ fn a_second_cancel_keeps_the_instant_and_takes_away_the_grace() {
     let (plan, now) = (open_plan(), Instant::now());
     let mut run = start(&plan, now);
     (1..4).for_each(|second| run.cancel(now + seconds(second)));
-    let stop = |grace| Action::Stop(Stop { at: Offset::from_seconds(1), grace });
+    let stop = |grace| Action::Stop(Stop { at: Offset::from_seconds(1), grace, tidying: Duration::ZERO });
     assert_eq!(orders(&mut run)[1..], [stop(CANCEL_GRACE), stop(Duration::ZERO)]);
     run.handle(0, Ok(Notice::Finished(Default::default())), now + seconds(3));
     run.handle_timeout(now + seconds(2) + NOTICE + HASTY_CLOSING_LIMIT);

@@ -68,6 +68,14 @@ impl Load {
         }
     }
 
+    /// With the warm-up, unless only the run itself can tell.
+    pub(crate) fn instances(&self) -> Option<u64> {
+        match self {
+            Self::Open(schedule) => Some(schedule.timetable(crate::random::Seed(0)).measured().end),
+            Self::Closed(users) => users.measured().map(|numbers| numbers.end),
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), Mistake> {
         match self {
             Self::Open(schedule) => schedule.check(),

@@ -73,6 +73,40 @@ impl LoadOptions {
         Ok(load)
     }
 
+    /// These options, with what `file` adds. Whatever in the file would contradict them gives way, except that a time
+    /// alone does not replace stages: there would be no rate left.
+    pub fn over(self, mut file: Self) -> Self {
+        let (is_open, is_closed) =
+            (self.rate.is_some() || !self.stages.is_empty(), self.concurrency.or(self.requests).is_some());
+        if is_open {
+            (file.concurrency, file.requests) = (None, None);
+        }
+        if is_open || is_closed {
+            (file.rate, file.stages, file.arrivals) = (None, Vec::new(), file.arrivals.filter(|_| is_open));
+        }
+        if self.requests.is_some() || !self.stages.is_empty() {
+            (file.duration, file.ramp, file.ramp_up, file.ramp_down) = (None, None, None, None);
+        }
+        if self.duration.is_some() && file.requests.take().is_some() {
+            file.concurrency.get_or_insert(1);
+        }
+        let end = |ours: Option<Duration>, theirs: Option<Duration>| {
+            ours.or(theirs.or(file.ramp).filter(|_| self.ramp.is_none()))
+        };
+        Self {
+            ramp_up: end(self.ramp_up, file.ramp_up),
+            ramp_down: end(self.ramp_down, file.ramp_down),
+            rate: self.rate.or(file.rate),
+            stages: if self.stages.is_empty() { file.stages } else { self.stages },
+            arrivals: self.arrivals.or(file.arrivals),
+            concurrency: self.concurrency.or(file.concurrency),
+            requests: self.requests.or(file.requests),
+            duration: self.duration.or(file.duration),
+            ramp: self.ramp,
+            warmup: self.warmup.or(file.warmup),
+        }
+    }
+
     fn refuse_contradictions(&self) -> Result<(), Mistake> {
         let rate = self.rate.map(|_| "--rate");
         let stage = self.stages.first().map(|_| "--stage");
@@ -196,6 +230,27 @@ mod tests {
     fn stages_join_up_and_an_instant_one_is_a_step() {
         let stages = ["10s:100", "0s:300", "10s:300"].map(|stage| stage.parse().unwrap()).to_vec();
         assert_eq!(measured(LoadOptions { stages, warmup: "0".parse().ok(), ..Default::default() }), 0..3500);
+    }
+
+    #[test]
+    fn flags_replace_whatever_they_contradict_in_a_file() {
+        let none = LoadOptions::default;
+        let ramped = || LoadOptions { rate: "20".parse().ok(), duration: seconds(60), ramp: seconds(5), ..none() };
+        let staged = || LoadOptions { stages: vec!["1m:200".parse().unwrap()], ..none() };
+        for (flags, file, load) in [
+            (LoadOptions { ramp_up: seconds(9), ..none() }, ramped(), "20/s for 1m, ramping up for 9s and down for 5s"),
+            (LoadOptions { concurrency: Some(3), ramp: seconds(0), ..none() }, ramped(), "3 users for 1m"),
+            (LoadOptions { requests: Some(7), ..none() }, ramped(), "1 user, 7 in all"),
+            (LoadOptions { rate: "5".parse().ok(), duration: seconds(1), ..none() }, staged(), "5/s for 1s"),
+            (
+                LoadOptions { duration: seconds(2), ..none() },
+                LoadOptions { requests: Some(7), ..none() },
+                "1 user for 2s",
+            ),
+        ] {
+            assert_eq!(flags.over(file).resolve().unwrap().to_string(), load);
+        }
+        assert!(LoadOptions { duration: seconds(1), ..none() }.over(staged()).resolve().is_err());
     }
 
     #[test]

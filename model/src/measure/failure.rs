@@ -31,13 +31,16 @@ pub enum ErrorClass {
     Protocol,
     TooLarge,
     SessionLost,
+    /// A capture found nothing, or gave a value that a later request cannot use.
+    Capture,
+    Expect,
     /// This machine ran out of descriptors, ports or memory.
     Generator,
     Http(u16),
     JsonRpc(i64),
 }
 
-const NAMED_CLASSES: [(ErrorClass, &str); 9] = [
+const NAMED_CLASSES: [(ErrorClass, &str); 11] = [
     (ErrorClass::Other, "other"),
     (ErrorClass::ToolError, "tool_error"),
     (ErrorClass::RateLimited, "rate_limited"),
@@ -46,6 +49,8 @@ const NAMED_CLASSES: [(ErrorClass, &str); 9] = [
     (ErrorClass::Protocol, "protocol"),
     (ErrorClass::TooLarge, "too_large"),
     (ErrorClass::SessionLost, "session_lost"),
+    (ErrorClass::Capture, "capture"),
+    (ErrorClass::Expect, "expect"),
     (ErrorClass::Generator, "generator"),
 ];
 
@@ -84,10 +89,12 @@ impl Failure {
         // Redaction comes first: once a secret is cut in two, it can no longer be found.
         Self { class, message: shorten(&redactor.redact(message)) }
     }
+}
 
+impl ErrorClass {
     /// Whether the server understood the request and said no.
-    pub fn is_answer_of_the_protocol(&self) -> bool {
-        matches!(self.class, ErrorClass::ToolError | ErrorClass::JsonRpc(_))
+    pub fn is_answer_of_the_protocol(self) -> bool {
+        matches!(self, Self::ToolError | Self::JsonRpc(_))
     }
 }
 

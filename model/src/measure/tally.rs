@@ -34,6 +34,8 @@ pub struct InstanceTally {
 pub struct StepTally {
     pub ok: u64,
     pub errors: ClassCounts,
+    /// Not run, after a failure or a cancel; or an `always` step that lacked a variable or was cut off.
+    pub skipped: u64,
     pub round_trips: u64,
     /// From when the step was due. Successes and timeouts.
     pub latency: Distribution,
@@ -63,6 +65,7 @@ merge_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, inte
 merge_fields!(StepTally {
     ok,
     errors,
+    skipped,
     round_trips,
     latency,
     service,

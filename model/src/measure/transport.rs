@@ -21,13 +21,16 @@ pub struct TransportTally {
     /// Those that an HTTP/2 server vouched it had not begun, and that went out on another connection.
     pub resent_requests: u64,
     pub resumed_streams: u64,
-    /// One sample for each legacy session or process that was opened.
+    /// Legacy sessions that the server began, or processes that answered.
+    pub sessions_opened: u64,
     pub session_setup: Distribution,
     pub sessions_closed: u64,
     pub sessions_lost: u64,
     pub server_requests: u64,
     /// Lines on a stdio server's stdout that were not JSON-RPC.
     pub skipped_lines: u64,
+    /// Responses on a shared stream whose id was never used.
+    pub stray_responses: u64,
     pub tokens_fetched: u64,
     pub token_failures: u64,
 }
@@ -40,6 +43,8 @@ merge_fields!(TransportTally {
     cold_requests,
     resent_requests,
     resumed_streams,
+    sessions_opened,
+    stray_responses,
     session_setup,
     sessions_closed,
     sessions_lost,

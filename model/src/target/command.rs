@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::Header;
 use crate::mistake::Mistake;
 use crate::secrets::Secrets;
 
@@ -22,22 +23,30 @@ impl Command {
             return Err(Mistake::new("the server's command is empty", "Name a program, like -- node server.js."));
         };
         env.iter().for_each(|(_, value)| secrets.add(value));
-        // Arguments are never stored, but a server that fails to start may print them.
+        // Arguments are never stored, but a server that fails to start may print them, or a part of them.
         let names_a_secret = |flag: &str| {
             ["key", "token", "secret", "pass", "auth"].iter().any(|word| flag.to_lowercase().contains(word))
         };
         for (before, argument) in words.iter().zip(args) {
-            match argument.split_once('=') {
-                Some((flag, value)) if names_a_secret(flag) => secrets.add(value),
-                _ if before.starts_with('-') && !before.contains('=') && names_a_secret(before) => {
-                    secrets.add(argument)
+            let (flag, value) =
+                argument.split_once('=').filter(|(flag, _)| !flag.contains([' ', ':'])).unwrap_or((before, argument));
+            match value.split_once(':') {
+                Some((name, value)) if ["--header", "-H"].contains(&flag) => {
+                    Header::new(name, value).iter().for_each(|header| header.add_secrets(secrets))
+                }
+                _ if names_a_secret(flag) && (flag != before || before.starts_with('-') && !before.contains('=')) => {
+                    secrets.add(value)
                 }
                 _ => {}
             }
-            if let Some(password) = Url::parse(argument).ok().as_ref().and_then(Url::password) {
-                secrets.add(password);
-            }
         }
+        let values = args
+            .iter()
+            .flat_map(|argument| argument.splitn(2, '=').chain([argument.as_str()]))
+            .chain(env.iter().map(|(_, value)| value.as_str()));
+        values
+            .filter_map(|value| Url::parse(value).ok())
+            .for_each(|url| secrets.add(url.password().unwrap_or_default()));
         Ok(Self { program: program.clone(), args: args.to_vec(), env, working_folder: None })
     }
 }
@@ -48,10 +57,22 @@ mod tests {
 
     #[test]
     fn arguments_that_look_like_credentials_are_secret() {
-        let words =
-            "node server.js --api-key k3y-1 --token=t0k-2 postgres://app:pw-3x@db/main".split(' ').map(String::from);
-        let mut secrets = Secrets::default();
-        Command::new(words.collect(), vec![], &mut secrets).unwrap();
-        assert_eq!(secrets.redactor().redact("server.js k3y-1 t0k-2 pw-3x"), "server.js *** *** ***");
+        let words = [
+            "node",
+            "server.js",
+            "--api-key",
+            "k3y-1",
+            "--token=t0k-2",
+            "postgres://app:pw-3x@db/main",
+            "--dsn=redis://:pw-4x@db",
+            "--header",
+            "Authorization: Bearer t0k-5",
+        ];
+        let (env, mut secrets) = (vec![("DB".into(), "postgres://app:pw-6x@db".into())], Secrets::default());
+        Command::new(words.map(String::from).into(), env, &mut secrets).unwrap();
+        assert_eq!(
+            secrets.redactor().redact("server.js k3y-1 t0k-2 pw-3x pw-4x t0k-5 pw-6x"),
+            "server.js *** *** *** *** *** ***"
+        );
     }
 }

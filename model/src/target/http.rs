@@ -78,14 +78,19 @@ impl Header {
         if OURS.contains(&name.as_str()) {
             return Err(Mistake::new(format!("the header {name} follows from each request"), "Leave it out."));
         }
-        HeaderValue::from_str(value.trim()).map_err(|_| {
+        HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| {
             Mistake::new(format!("the header {name} has a line break or control character"), "Put it on one line.")
         })?;
         Ok(Self { name: name.to_string(), value: value.trim().into() })
     }
 
-    fn add_secrets(&self, secrets: &mut Secrets) {
-        if ["accept", "accept-encoding", "content-type", "host", "origin", "user-agent"].contains(&self.name.as_str()) {
+    /// Any header may hold a credential, except these few.
+    pub fn is_secret(name: &str) -> bool {
+        !["accept", "accept-encoding", "content-type", "host", "origin", "user-agent"].contains(&name)
+    }
+
+    pub fn add_secrets(&self, secrets: &mut Secrets) {
+        if !Self::is_secret(&self.name) {
             return;
         }
         secrets.add(&self.value);
@@ -152,7 +157,12 @@ impl HttpServer {
             _ = (url.set_username(""), url.set_password(None));
         }
         headers.iter().for_each(|header| header.add_secrets(secrets));
-        url.query_pairs().for_each(|(_, value)| secrets.add(&value));
+        url.query_pairs().for_each(|(key, value)| secrets.add(if value.is_empty() { &key } else { &value }));
+        // A server that echoes the URL does so as it was sent.
+        url.query()
+            .into_iter()
+            .flat_map(|query| query.split('&'))
+            .for_each(|pair| secrets.add(pair.split_once('=').map_or(pair, |(_, value)| value)));
         Ok(Self { url, headers, tls, version: None, oauth: None })
     }
 }
@@ -181,6 +191,13 @@ mod tests {
         assert_eq!(server.headers, [Header::new("Authorization", "Basic YW5uOnBAc3MtMQ==").unwrap()]);
         assert_eq!(show_url(&server.url), "https://example.com/mcp?key=***");
         assert_eq!(secrets.redactor().redact("p@ss-1 k3y-2 YW5uOnBAc3MtMQ=="), "*** *** ***");
+    }
+
+    #[test]
+    fn a_query_is_secret_as_it_was_typed_too() {
+        let (url, mut secrets) = (parse_url("example.com/?key=abc%2fdef%3d&baretoken").unwrap(), Secrets::default());
+        HttpServer::new(url, vec![], Tls::default(), &mut secrets).unwrap();
+        assert_eq!(secrets.redactor().redact("/?key=abc%2fdef%3d&baretoken"), "/?key=***&***");
     }
 
     #[test]

@@ -1,0 +1,117 @@
+//! All that a user can set. Flags are read into these types, a scenario file fills in what they leave open, and one
+//! path leads from there to a scenario.
+
+mod calls;
+mod fleet;
+mod http;
+mod load;
+mod target;
+mod tokens;
+
+use std::path::Path;
+
+use mcpramp_model::gate::Gate;
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::quantity::parse_count;
+use mcpramp_model::random::Seed;
+use mcpramp_model::rows::RowOrder;
+use mcpramp_model::scenario::{Caps, Scenario, Sessions};
+
+pub use calls::{CallSettings, InputSettings};
+pub(super) use fleet::parse_agent;
+pub use fleet::{FleetSettings, parse_threads};
+pub use http::HttpSettings;
+pub use load::LoadSettings;
+pub use target::{Opened, TargetSettings, is_scenario_file, looks_like_url};
+pub use tokens::TokenSettings;
+
+use super::{Agents, Error, new_seed};
+
+#[derive(clap::Args, Default)]
+pub struct Settings {
+    /// A name for the run [default: the workflow's or the tool's]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Decides every random choice [default: random, and printed]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// A limit that the run must keep, like 'p95<200ms' or 'search.errorRate<1%'; repeatable
+    #[arg(long, value_name = "GATE")]
+    pub fail_on: Vec<Gate>,
+    #[command(flatten)]
+    pub calls: CallSettings,
+    /// The order of data rows; unique refuses to use one twice [default: shuffled]
+    #[arg(long, value_name = "shuffled|sequential|unique")]
+    pub row_order: Option<RowOrder>,
+    #[command(flatten)]
+    pub load: LoadSettings,
+    /// Use at most this many connections for calls, over all agents; waiting for one is latency
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub connections: Option<u64>,
+    /// Sessions to share the calls among, over all agents; or a new one for each [default: one a user, or 8]
+    #[arg(long, value_name = "N|per-instance")]
+    pub sessions: Option<Sessions>,
+    /// Processes of a stdio server to share the calls among, on each agent [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub processes: Option<u64>,
+    #[command(flatten)]
+    pub target: TargetSettings,
+    #[command(flatten)]
+    pub tokens: TokenSettings,
+    #[command(flatten)]
+    pub fleet: FleetSettings,
+}
+
+fn usage(cause: &str, remedy: &str) -> Error {
+    Error::Usage(Mistake::new(cause, remedy))
+}
+
+impl Settings {
+    /// The files that a run reads.
+    pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
+        self.calls.input_paths().chain(self.target.input_paths())
+    }
+
+    /// `opened` is what [`TargetSettings::open`] gave.
+    pub fn scenario(&mut self, opened: &mut Opened) -> Result<(Scenario, Agents), Error> {
+        let Opened { run_id, scope, file } = opened;
+        let mut load = self.load.options();
+        if let Some(file) = file {
+            load = load.over(file.fill_run(self, scope)?);
+        }
+        let (load, seed) =
+            (load.resolve().map_err(Error::Usage)?, self.seed.map_or_else(new_seed, |seed| Ok(Seed(seed)))?);
+        scope.reseed(seed);
+        let mut context = self.target.context(scope)?;
+        let (mut workflows, mut tables) = self.calls.workflows(context.timeout, scope)?;
+        let (answers, mut setup, mut teardown) = (self.calls.input.answers(scope)?, Vec::new(), Vec::new());
+        if let Some(file) = file {
+            let mut compiler = file.compiler(scope, &mut context, &self.target, &answers);
+            setup = compiler.setup()?;
+            if workflows.is_empty() {
+                (workflows, tables) = compiler.workflows(&mut self.calls.data)?;
+            }
+            teardown = compiler.teardown()?;
+            // It is not run now, but this is the time to learn that it would not work.
+            compiler.cleanup(run_id, true)?;
+        }
+        (context.secrets, context.tokens) = (scope.secrets.clone(), scope.tokens.clone());
+        let Self { connections, sessions, processes, .. } = *self;
+        let scenario = Scenario {
+            name: self.name.clone(),
+            caps: Caps { max_in_flight: self.load.max_in_flight, connections, sessions, processes },
+            workflows,
+            answers,
+            setup,
+            teardown,
+            tables,
+            row_order: self.row_order.unwrap_or_default(),
+            parameters: scope.parameters(),
+            gates: self.fail_on.clone(),
+            token_method: self.tokens.method(),
+            validates: !self.calls.input.no_validate,
+            ..Scenario::new(run_id.clone(), seed, context, load)
+        };
+        Ok((scenario, self.fleet.agents()))
+    }
+}
