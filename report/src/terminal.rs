@@ -162,7 +162,7 @@ impl Report {
             .map(String::from)
             .into_iter()
             .chain(SHOWN.map(Percentile::label));
-        let figures = titles.chain(["Share", "On wire", "~Tokens"].map(String::from)).map(|title| (title, Right));
+        let figures = titles.chain(["Share", "Reply", "~Tokens"].map(String::from)).map(|title| (title, Right));
         let mut table =
             Table::new(std::iter::once((if has_workflows { "Step" } else { "Tool" }.to_owned(), Left)).chain(figures));
         let mut push =

@@ -40,8 +40,10 @@ impl Run {
             async |Self { settings, output, .. }, opened| {
                 let (scenario, agents) = settings.scenario(opened)?;
                 let outputs = output.claim(&settings.input_paths().collect::<Vec<_>>())?;
-                run_and_report(scenario, &agents, &outputs, |report| advise_cleanup(report, &settings.target, opened))
-                    .await
+                run_and_report(scenario, &agents, &outputs, |report| {
+                    advise_cleanup(report, &settings.target, opened, matches)
+                })
+                .await
             },
         )
         .await

@@ -2,7 +2,8 @@
 
 use std::io::{IsTerminal, Write};
 
-use clap::ArgMatches;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args};
 use mcpramp::engine::settings::{Opened, Settings, TargetSettings};
 use mcpramp::engine::{Error, new_run_id};
 use mcpramp::report::Report;
@@ -39,7 +40,7 @@ pub(super) fn note_positions(settings: &mut Settings, matches: &ArgMatches) {
 }
 
 /// Says how to remove what a run may have left behind.
-pub(super) fn advise_cleanup(report: &Report, target: &TargetSettings, opened: &Opened) {
+pub(super) fn advise_cleanup(report: &Report, target: &TargetSettings, opened: &Opened, matches: &ArgMatches) {
     let Some(file) = opened.file.as_ref().filter(|file| file.has_cleanup() && report.may_have_left_things) else {
         return;
     };
@@ -58,10 +59,27 @@ pub(super) fn advise_cleanup(report: &Report, target: &TargetSettings, opened: &
             format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), String::from)),
         ]);
     }
-    // Only a flag has no position.
-    for (flag, url) in [("--url", &target.url), ("--base-url", &target.base_url)] {
-        let typed = url.iter().filter(|url| url.position.is_none());
-        words.extend(typed.flat_map(|url| [flag.into(), opened.scope.secrets.redactor().redact(&url.value).into()]));
-    }
+    let redactor = opened.scope.secrets.redactor();
+    words.extend(typed_target_flags(matches).iter().map(|word| redactor.redact(word).into()));
     note(&format!("\nTo remove what this run left behind:\n  {}", shell_words::join(words)));
+}
+
+/// Without them, a cleanup could go to another server than the run did.
+fn typed_target_flags(matches: &ArgMatches) -> Vec<String> {
+    let flags = TargetSettings::augment_args(clap::Command::default());
+    let was_typed = |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let (mut words, mut command) = (Vec::new(), Vec::new());
+    for flag in flags.get_arguments().filter(was_typed) {
+        let values = matches.get_raw(flag.get_id().as_str()).into_iter().flatten();
+        let values = values.map(|value| value.to_string_lossy().into_owned());
+        match flag.get_long() {
+            None if flag.is_last_set() => command.extend(["--".into()].into_iter().chain(values)),
+            None | Some("set") => {}
+            Some(name) if flag.get_action().takes_values() => {
+                words.extend(values.flat_map(|value| [format!("--{name}"), value]))
+            }
+            Some(name) => words.push(format!("--{name}")),
+        }
+    }
+    [words, command].concat()
 }

@@ -7,7 +7,7 @@ use crate::support::{Bench, NUMBERED, is_running, wait_until};
 
 #[test]
 fn a_cancelled_run_reports_exactly_what_was_sent() {
-    for (signal, load) in [(Signal::INT, "--rate 100"), (Signal::TERM, "-c 2")] {
+    for (signal, load) in [(Signal::INT, "--rate 100"), (Signal::TERM, "-c 2"), (Signal::QUIT, "-c 1")] {
         let bench = Bench::new();
         let line =
             format!("{} {NUMBERED} {load} --duration 1h {}", bench.http_server("--newest 2025-11-25"), bench.agents(2));

@@ -129,3 +129,25 @@ fn every_page_of_the_tool_list_is_read_and_a_circle_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_call_that_times_out_does_not_dilute_the_throughput() {
+    let server = Scripted::modern(|exchange| {
+        if exchange.ordinal > 0 {
+            exchange.reply("200 OK", exchange.success());
+        }
+    });
+    let report = Bench::new().load(&format!("{} --tool t --rate 100 --duration 300ms --timeout 4s", server.url), 0);
+    assert_eq!(errors(&report), [("timeout", 1)]);
+    assert!(report.instances.per_s > 29.0 / 3.9, "{}", report.instances.per_s);
+}
+
+#[test]
+fn an_event_that_is_not_json_is_passed_over() {
+    let server = Scripted::modern(|exchange| {
+        exchange.begin_events();
+        exchange.chunk(&format!("data: keep-alive\n\ndata: {}\n\n", exchange.success()));
+        exchange.chunk("");
+    });
+    assert_eq!(Bench::new().load(&format!("{} --tool t -n 3", server.url), 0).instances.succeeded, 3);
+}

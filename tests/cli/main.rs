@@ -5,6 +5,7 @@
 mod auth;
 mod cancelling;
 mod costs;
+mod examples;
 mod faults;
 mod fleet;
 mod gateways;
@@ -17,3 +18,4 @@ mod sdk;
 mod sessions;
 mod support;
 mod visits;
+mod workflows;

@@ -84,3 +84,8 @@ fn a_full_disk_still_leaves_the_report_on_the_terminal() {
     assert!(finished.stdout.starts_with("COMPLETED"));
     assert!(finished.exited(1).contains("No space left"));
 }
+
+#[test]
+fn the_help_shows_a_variable_as_it_is_typed() {
+    assert!(Bench::new().cli("run --help").stdout.contains("item-${n}"));
+}

@@ -136,3 +136,34 @@ fn a_line_over_the_limit_is_a_counted_error_and_the_process_goes_on() {
     let report = bench.load(&format!("{mix} -n 4 -- sh -c '{} | {bloat}'", bench.stdio_server("")), 0);
     assert_eq!((errors(&report), report.steps[1].ok, report.sessions.lost), (vec![("too_large", 2)], 2, 0));
 }
+
+#[test]
+fn a_refusal_that_only_mentions_a_session_does_not_lose_it() {
+    let server = Scripted::start(|exchange| match exchange.rpc_method() {
+        "tools/call" => exchange.reply("400 Bad Request", exchange.error(-32602, "session_name is required")),
+        _ => exchange.answer_as_legacy(),
+    });
+    let report = Bench::new().load(&format!("{} --tool t -n 4", server.url), 2);
+    assert_eq!((errors(&report), report.sessions.lost), (vec![("jsonrpc:-32602", 4)], 0));
+}
+
+#[test]
+fn a_session_whose_handshake_never_ends_is_counted_and_closed() {
+    let server = Scripted::start(|exchange| match (exchange.rpc_method(), exchange.ordinal) {
+        ("notifications/initialized", 1..) => {}
+        _ => exchange.answer_as_legacy(),
+    });
+    let report = Bench::new().load(&format!("{} --tool t -n 2 --sessions per-instance --timeout 2s", server.url), 2);
+    let deleted = server.requests_to("/mcp").iter().filter(|request| request.method == "DELETE").count();
+    assert_eq!((errors(&report), report.sessions.opened, deleted), (vec![("timeout", 2)], 3, 3));
+}
+
+#[test]
+fn a_server_that_loses_every_session_gets_a_new_one_for_each_call() {
+    let server = Scripted::start(|exchange| match exchange.rpc_method() {
+        "tools/call" => exchange.reply("404 Not Found", ""),
+        _ => exchange.answer_as_legacy(),
+    });
+    let report = Bench::new().load(&format!("{} --tool t -n 4 -c 1", server.url), 2);
+    assert_eq!((errors(&report), server.requests("tools/call").len()), (vec![("session_lost", 4)], 4));
+}

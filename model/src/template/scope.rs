@@ -201,7 +201,7 @@ impl Scope {
             self.draws = self.draws.derive(0);
             return Ok(Variable::Int { low, high, seed: self.draws.derive(1) });
         }
-        let (head, members) = name.split_once('.').map_or((name, None), |(head, members)| (head, Some(members)));
+        let (head, members) = name.split_once(['.', '[']).map_or((name, None), |(head, members)| (head, Some(members)));
         let pointer = members
             .map(|members| format!("/{}", members.replace(['.', '['], "/").replace(']', "")))
             .unwrap_or_default();

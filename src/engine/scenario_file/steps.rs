@@ -58,9 +58,12 @@ impl ScenarioFile {
         let keys = &self.keys;
         let in_workflows =
             keys.workflows.iter().flat_map(|workflows| &workflows.value).flat_map(|workflow| &workflow.value.steps);
-        let mut steps =
-            keys.steps.iter().flat_map(|steps| &steps.value).chain(in_workflows).chain(keys.setup.iter().flatten());
+        let in_cleanup =
+            keys.cleanup.iter().flat_map(|cleanup| cleanup.value.find.iter().chain([&cleanup.value.remove]));
+        let once = [&keys.setup, &keys.teardown].into_iter().flatten().flatten().chain(in_cleanup);
+        let mut steps = keys.steps.iter().flat_map(|steps| &steps.value).chain(in_workflows).chain(once);
         steps.any(|step| step.value.is_mcp())
+            || [&keys.tool, &keys.prompt, &keys.resource, &keys.probe].iter().any(|calls| calls.is_some())
     }
 }
 

@@ -29,7 +29,7 @@ use super::{Agents, Error, new_seed};
 
 #[derive(clap::Args, Default)]
 pub struct Settings {
-    /// A name for the run [default: the workflow's or the tool's]
+    /// A name for the run [default: the scenario's or the tool's]
     #[arg(long)]
     pub name: Option<String>,
     /// Decides every random choice [default: random, and printed]

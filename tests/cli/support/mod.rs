@@ -1,5 +1,6 @@
 //! A scratch folder, and the processes that a test starts in it.
 
+pub(crate) mod desk;
 pub(crate) mod scripted;
 pub(crate) mod tls;
 
