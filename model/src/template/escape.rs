@@ -44,7 +44,9 @@ pub(crate) fn as_scalar(text: &str) -> Option<String> {
         _ if digits.starts_with(|c: char| c.is_ascii_digit() || c == '.')
             && number.parse::<serde_json::Number>().is_ok() =>
         {
-            Some(number)
+            // Exports write 5.0 for 5, which a server that wants an integer may refuse.
+            let whole = number.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+            Some(whole.map_or(number.as_str(), |(whole, _)| whole).into())
         }
         _ => None,
     }
