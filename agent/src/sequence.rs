@@ -141,7 +141,9 @@ impl Program {
                     return Ending { fate: Fate::CrowdedOut, ..ending };
                 }
                 Outcome::Failed(fault) => {
-                    let Fault { class, message, data, .. } = fault.masked(&state.secrets(&self.tokens));
+                    let mut secrets = state.secrets(&self.tokens);
+                    secrets.add_quoted_in(&fault.message);
+                    let Fault { class, message, data, .. } = fault.masked(&secrets);
                     let fate = Fate::Failed {
                         is_partial: false,
                         timed_out: class == ErrorClass::Timeout,

@@ -38,7 +38,7 @@ pub(crate) struct State<'a> {
 pub(crate) struct Draft {
     input: Vec<u8>,
     target: Vec<u8>,
-    header_values: Vec<Vec<u8>>,
+    pub(crate) header_values: Vec<Vec<u8>>,
     /// Kept only for a walk's transcript.
     pub(crate) reply: Option<Box<ApiReply>>,
 }

@@ -19,8 +19,8 @@ struct Sweeper<'a> {
     order: &'a Sweep,
     program: &'a Program,
     executor: &'a Executor,
-    /// The requests that remove the items that have been seen. An item's other members may change between listings.
-    seen: HashSet<String>,
+    /// The requests, with their header values, that remove the items seen. Other members may change between listings.
+    seen: HashSet<(String, Vec<Vec<u8>>)>,
     swept: Swept,
 }
 
@@ -79,7 +79,7 @@ impl Sweeper<'_> {
                 |_| item.into(),
                 |request| format!("{} {}", request.line, request.body).trim_end().to_owned(),
             );
-            if self.seen.insert(request.clone()) {
+            if self.seen.insert((request.clone(), state.draft.header_values.clone())) {
                 fresh.push((request, item.into()));
             }
         }

@@ -26,9 +26,32 @@ const HASTY_CLOSE_LIMIT: Duration = Duration::from_millis(500);
 pub(crate) async fn take(walk: Walk, given_up: CancellationToken) -> Result<Option<Transcript>, Mistake> {
     let options =
         Options { answers: Answers::pooled(walk.all_steps().map(|step| &step.answers)), ..Options::default() };
-    let transcript = given_up.run_until_cancelled(open_and_run(&walk, &options)).await;
+    let transcript = given_up
+        .run_until_cancelled(async {
+            let opened = open_and_run(&walk, &options).await;
+            if opened.is_err()
+                && walk.sequel.is_none()
+                && walk.steps.len() > 1
+                && walk.steps.iter().all(|step| step.always)
+            {
+                run_each_alone(&walk, &options).await;
+            }
+            opened
+        })
+        .await;
     _ = tokio::time::timeout(HASTY_CLOSE_LIMIT, options.settle()).await;
     Ok(transcript.transpose()?.map(|transcript| Transcript { transport: options.log.take(), ..transcript }))
+}
+
+/// A teardown that cannot reach one of its servers has sent nothing, and must still tidy the others.
+async fn run_each_alone(walk: &Walk, options: &Options) {
+    let mut context = walk.context.clone();
+    for step in &walk.steps {
+        let alone = Walk { row: walk.row.clone(), ..Walk::new(&context, vec![step.clone()], None) };
+        if let Ok(transcript) = open_and_run(&alone, options).await {
+            context.captured = transcript.captured;
+        }
+    }
 }
 
 async fn open_and_run(walk: &Walk, options: &Options) -> Result<Transcript, Mistake> {

@@ -12,6 +12,7 @@ use serde_json_path::JsonPath;
 use crate::content;
 use crate::measure::ErrorClass;
 use crate::mistake::Mistake;
+use crate::secrets::Secrets;
 use crate::step::Step;
 use crate::template::{Template, Values};
 
@@ -97,6 +98,12 @@ impl<'a> Seen<'a> {
         self.json.get_or_init(|| serde_json::from_str(self.text.trim_start_matches('\u{feff}')).ok()).as_ref()
     }
 
+    fn masked(&self, message: &str) -> String {
+        let mut secrets = Secrets::default();
+        self.json().into_iter().for_each(|json| secrets.add_named_in(json));
+        secrets.redactor().redact(message).into()
+    }
+
     /// Its shape and not its content, which may hold a token that the step failed to capture.
     fn outline(&self) -> String {
         match self.json() {
@@ -138,7 +145,8 @@ impl Checks {
 
     /// Keeps whatever can be captured even if the step fails, since an `always` step may need it to tidy up.
     pub fn apply(&self, seen: &Seen<'_>, values: &mut Values<'_>) -> Result<(), (ErrorClass, String)> {
-        let mut outcome = self.meet_expectations(seen, values).map_err(|unmet| (ErrorClass::Expect, unmet));
+        let mut outcome =
+            self.meet_expectations(seen, values).map_err(|unmet| (ErrorClass::Expect, seen.masked(&unmet)));
         for (capture, path, regex) in &self.captures {
             let found = extract(capture, path.as_ref(), regex.as_ref(), seen);
             if found.is_none() && capture.amount != Amount::AtMostOne {

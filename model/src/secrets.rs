@@ -63,6 +63,14 @@ impl Secrets {
         }
     }
 
+    /// The same for a message that quotes a JSON object.
+    pub fn add_quoted_in(&mut self, message: &str) {
+        let quoted = message
+            .find('{')
+            .and_then(|at| serde_json::Deserializer::from_str(&message[at..]).into_iter().next()?.ok());
+        quoted.iter().for_each(|json| self.add_named_in(json));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -197,7 +197,7 @@ fn steps(plan: &Plan, totals: &Totals) -> Vec<Step> {
         name: name.clone(),
         workflow: workflow.clone(),
         skipped: tally.skipped,
-        time_share: (total_time > 0.0).then(|| rounded(time(tally) / total_time)),
+        time_share: (total_time > 0.0).then(|| rounded(time(tally) / total_time).abs()),
         count: tally.ok + tally.errors.total(),
         ok: tally.ok,
         errors: tally.errors.iter().map(|(class, count)| (class.to_string(), count)).collect(),

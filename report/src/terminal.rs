@@ -127,7 +127,7 @@ impl Report {
         let mut load = format!("{}; peak of {} in flight", printable(&plan.load), count(self.instances.peak_active));
         if warmup.scheduled > 0 {
             let failed = warmup.scheduled.saturating_sub(warmup.succeeded);
-            let failed = if failed > 0 { format!(" ({} failed)", count(failed)) } else { String::new() };
+            let failed = if failed > 0 { format!(" ({} did not succeed)", count(failed)) } else { String::new() };
             load += &format!("; {} of warm-up{failed} left out", counted(warmup.scheduled, self.unit()));
         }
         write_labelled(f, "Load", &load)?;

@@ -153,7 +153,7 @@ pub async fn run(
             if let Some((step, failure)) = setup.failure() {
                 return Err(Error::Unreachable(Mistake::new(
                     format!("the setup step `{step}` failed: {failure}"),
-                    "See it in full with `mcpramp try`.",
+                    format!("See it in full with `mcpramp try`. For a cleanup, the run's id is {}.", plan.run_id),
                 )));
             }
             let prepared = async { fleet.prepare(&plan).await.map_err(Error::Unreachable) };

@@ -13,6 +13,7 @@ const AWKWARD: &str = r#"a/b?c&d="e" ${n} é"#;
 fn api() -> Scripted {
     Scripted::start(|exchange| match exchange.request.path.as_str() {
         "/hang" => {}
+        "/token" => exchange.reply("200 OK", json!({"access_token": "hush-hush-hush"})),
         "/broken" => exchange.reply("500 Oops", "out of cheese"),
         "/login" => exchange.reply(&format!("200 OK\r\nset-cookie: user={}", exchange.request.body["n"]), "{}"),
         _ => exchange.reply("200 OK\r\nlocation: /things/42", json!({"text": AWKWARD, "list": [1, 2], "size": 7})),
@@ -151,6 +152,7 @@ fn mistakes_are_placed_before_anything_is_sent() {
         ("steps:\n  - {get: /a, bearer: $env.NO_SUCH_VARIABLE}", 3, "NO_SUCH_VARIABLE"),
         ("steps:\n  - {get: /a, capture: {x: '$.['}}", 3, "JSONPath"),
         ("params: {tenant: null}\nsteps: [{get: '/${tenant}'}]", 3, "--set tenant="),
+        ("steps:\n  - {get: /a, capture: {l: $.l}}\n  - {get: '${l}', query: {z: 1}}", 4, "captured link"),
         ("arrival_rate: fast\nsteps: [{get: /a}]", 2, "rate"),
     ] {
         write(&bench, &api, keys);
@@ -177,4 +179,55 @@ fn the_schema_accepts_the_examples_and_refuses_an_unknown_key() {
         validator.validate(&serde_saphyr::from_str(example).unwrap()).unwrap();
     }
     assert!(!validator.is_valid(&json!({"steps": [{"get": "/a", "captur": {}}]})));
+}
+
+#[test]
+fn a_name_that_is_captured_again_never_stands_for_its_older_value() {
+    let api = api();
+    let steps = r#"setup: [{get: /a, capture: {id: $.size}}]
+steps:
+  - {get: "/old/${id}", capture: {id: "$.list[0]"}}
+  - {get: "/new/${id}"}
+  - {post: /broken, capture: {id: $.id}}
+  - {delete: "/gone/${id}", always: true}"#;
+    assert_eq!(run(&api, steps, "-n 1", 2).steps[3].skipped, 1);
+    assert_eq!(["/old/7", "/new/1", "/gone/7", "/gone/1"].map(|path| api.requests_to(path).len()), [1, 1, 0, 0]);
+}
+
+#[test]
+fn a_teardown_tidies_the_servers_that_it_can_reach() {
+    let (api, closed) = (api(), std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let teardown =
+        format!("[{{get: /a, capture: {{id: $.size}}}}, {{get: 'http://{closed}/'}}, {{delete: '/t/${{id}}'}}]");
+    let report = run(&api, &format!("steps: [{{get: /b}}]\nteardown: {teardown}"), "-n 1", 0);
+    assert!(report.may_have_left_things && api.requests_to("/t/7").len() == 1);
+}
+
+#[test]
+fn a_token_that_an_error_quotes_is_masked() {
+    let bench = Bench::new();
+    let keys = format!("server: {}\nsteps:", bench.http_server(""));
+    for step in [
+        "get: /token, expect: {values: {$.access_token: other}}",
+        "get: /token, expect: {values: {$: other}}",
+        r#"tool: fail, args: {text: 'bad: {"access_token": "hush-hush-hush"}'}"#,
+    ] {
+        let report = run(&api(), &format!("{keys} [{{{step}}}]"), "-n 1", 2);
+        assert!(report.errors[0].message.contains("***") && !report.errors[0].message.contains("hush"), "{step}");
+    }
+}
+
+#[test]
+fn cleanup_tells_items_apart_that_differ_only_in_a_header() {
+    let id = "0123456789abcdef";
+    let api =
+        Scripted::start(move |exchange| exchange.reply("200 OK", json!([{"id": 1, "of": id}, {"id": 2, "of": id}])));
+    let (bench, remove) = (Bench::new(), "{delete: /t, headers: {x-id: '${item.id}'}}");
+    write(
+        &bench,
+        &api,
+        &format!("steps: [{{get: /a}}]\ncleanup: {{find: [{{get: /a, capture: {{items: $}}}}], remove: {remove}}}"),
+    );
+    bench.cli(&format!("cleanup s.yaml --run {id}")).exited(0);
+    assert_eq!(api.requests_to("/t").len(), 2);
 }

@@ -28,6 +28,8 @@ pub struct Scope {
     slots: Vec<String>,
     /// The slots that an earlier step has filled.
     pub captured: Vec<usize>,
+    /// The slots that stay the same when their name is captured again.
+    pub pinned: Vec<usize>,
     /// What is known to be secret before the run.
     pub secrets: Secrets,
     /// The variables whose values will be secret, because they feed a header.
@@ -62,6 +64,7 @@ impl Scope {
             columns_in_use: Vec::new(),
             slots: Vec::new(),
             captured: Vec::new(),
+            pinned: Vec::new(),
             secrets: Secrets::default(),
             tokens: Vec::new(),
         }
@@ -102,7 +105,12 @@ impl Scope {
         if self.parameters.contains_key(name) {
             return Err(Mistake::new(format!("`{name}` is already a parameter"), "Give the capture another name."));
         }
-        let slot = position_in(&mut self.slots, name);
+        let mut slot = position_in(&mut self.slots, name);
+        // If this capture fails, an `always` step must not take the older value for it, and delete the wrong thing.
+        if self.captured.contains(&slot) && !self.pinned.contains(&slot) {
+            slot = self.slots.len();
+            self.slots.push(name.into());
+        }
         self.captured.push(slot);
         if names_a_secret(name) {
             self.tokens.push(Variable::Slot { slot, pointer: String::new() });
@@ -205,7 +213,7 @@ impl Scope {
         let pointer = members
             .map(|members| format!("/{}", members.replace(['.', '['], "/").replace(']', "")))
             .unwrap_or_default();
-        let slot = self.captured.iter().copied().find(|slot| self.slots[*slot] == head);
+        let slot = self.captured.iter().copied().rfind(|slot| self.slots[*slot] == head);
         match (head, members, slot) {
             ("env", Some(name), _) => Ok(constant(&self.environment_variable(name)?)),
             ("row", Some(column), _) => self.column(column),

@@ -24,6 +24,13 @@ impl Compiler<'_> {
         ];
         let method = methods.iter().find(|(_, key)| key.is_some()).map_or("GET", |(method, _)| method).into();
         let (origin, mut target, is_link) = self.destination(url)?;
+        if is_link && keys.query.is_some() {
+            return Err(wrong(
+                "a captured link brings its own query, so `query` cannot be added to it",
+                "Write the parameters after the link, or capture only its path.",
+                url.position,
+            ));
+        }
         let mut compile = || {
             self.push_pairs(&mut target, if url.value.contains('?') { "&" } else { "?" }, &keys.query)?;
             let mut headers = self.headers(keys)?;

@@ -94,10 +94,13 @@ impl Compiler<'_> {
         let (mut workflows, mut names, from_setup) =
             (Vec::<Workflow<_>>::new(), HashSet::new(), self.scope.captured.clone());
         for (name, weight, steps, position) in only.chain(several) {
-            if steps.is_empty() || workflows.iter().any(|other| other.name == name.value) {
+            if steps.is_empty() {
+                return Err(wrong(format!("the workflow `{}` has no steps", name.value), "Add one.", position));
+            }
+            if workflows.iter().any(|other| other.name == name.value) {
                 return Err(wrong(
-                    format!("the workflow `{}` has no steps, or its name stands twice", name.value),
-                    "Give each workflow steps, and a name of its own.",
+                    format!("two workflows are named `{}`", name.value),
+                    "Give each its own name.",
                     position,
                 ));
             }
@@ -143,6 +146,7 @@ impl Compiler<'_> {
         let [next_slot, items_slot] = ["next", "items"].map(|name| self.scope.capture(name).map_err(Error::Input));
         let (next_slot, items_slot) = (next_slot?, items_slot?);
         self.scope.captured.pop();
+        self.scope.pinned = vec![next_slot, items_slot];
         let mut steps = self.steps(find, &mut HashSet::new())?;
         let last_captures = steps.last_mut().map_or(&mut [][..], |step| &mut step.captures);
         if !last_captures.iter().any(|capture| capture.slot == items_slot) {
