@@ -92,7 +92,7 @@ impl Server {
         Err(text)
     }
 
-    #[tool]
+    #[tool(annotations(read_only_hint = true))]
     fn search(&self, Parameters(Query { q, limit }): Parameters<Query>) -> String {
         self.log(&format!("search {q} {limit:?}"));
         json!({"query": q, "hits": [{"id": q.len()}]}).to_string()
