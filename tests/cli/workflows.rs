@@ -231,3 +231,12 @@ fn cleanup_tells_items_apart_that_differ_only_in_a_header() {
     bench.cli(&format!("cleanup s.yaml --run {id}")).exited(0);
     assert_eq!(api.requests_to("/t").len(), 2);
 }
+
+#[test]
+fn try_masks_a_credential_that_is_typed_as_a_number_or_into_a_path() {
+    let (bench, api) = (Bench::new(), api());
+    write(&bench, &api, "steps: [{post: '/a?page=1000&api_key=hush-hush', json: {password: 87654321}}]");
+    let shown = bench.cli("try s.yaml").stdout;
+    assert!(shown.contains("/a?page=1000&api_key=***") && !shown.contains("87654321"), "{shown}");
+    assert_eq!(api.requests_to("/a?page=1000&api_key=hush-hush")[0].body, json!({"password": 87654321}));
+}

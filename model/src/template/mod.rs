@@ -78,6 +78,8 @@ impl Template {
     /// A URL or a part of one. A variable at the very start, or in the host, stands for a piece of URL as it is.
     pub fn url(source: &Text, scope: &mut Scope) -> Result<Self, Mistake> {
         let (mut template, mut so_far) = (Self::new(&source.value), String::new());
+        let pairs = source.value.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+        pairs.filter_map(|pair| pair.split_once('=')).for_each(|(key, value)| scope.note_member(key, &value.into()));
         for part in scope.split(source)? {
             match part {
                 Part::Literal(text) => {
@@ -172,8 +174,12 @@ impl Template {
             }
             path.push(key.map_or_else(|| index.to_string(), |key| key.value.clone()));
             self.push_node(value, typing, path, scope)?;
-            if let (Some(key), Node::Text(text)) = (path.pop(), value) {
-                scope.note_member(&key, text);
+            match (path.pop(), value) {
+                (Some(key), Node::Text(text)) => scope.note_member(&key, text),
+                (Some(key), Node::Literal(json)) if json.parse::<u64>().is_ok() => {
+                    scope.note_member(&key, &json.as_str().into())
+                }
+                _ => {}
             }
         }
         self.push_text(brackets[1]);
