@@ -157,6 +157,10 @@ impl Checks {
                 };
                 outcome =
                     outcome.and(Err((ErrorClass::Capture, format!("`{}` finds nothing at {sought}", capture.name))));
+            } else if found.as_deref().is_some_and(has_lost_digits) {
+                let reason =
+                    format!("`{}` is a number past 64 bits; capture it with a regex to keep its digits", capture.name);
+                outcome = outcome.and(Err((ErrorClass::Capture, reason)));
             } else {
                 values.set(capture.slot, found.map(|json| json.to_string()));
             }
@@ -191,6 +195,11 @@ impl Checks {
             _ => Ok(()),
         }
     }
+}
+
+/// An integer too long for 64 bits is read as a float, and would then name something else.
+fn has_lost_digits(json: &Value) -> bool {
+    json.is_f64() && json.as_f64().is_some_and(|number| !(i64::MIN as f64..u64::MAX as f64).contains(&number))
 }
 
 fn extract<'a>(

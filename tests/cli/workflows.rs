@@ -14,6 +14,7 @@ fn api() -> Scripted {
     Scripted::start(|exchange| match exchange.request.path.as_str() {
         "/hang" => {}
         "/token" => exchange.reply("200 OK", json!({"access_token": "hush-hush-hush"})),
+        "/long" => exchange.reply("200 OK", r#"{"id": 12345678901234567890123}"#),
         "/broken" => exchange.reply("500 Oops", "out of cheese"),
         "/login" => exchange.reply(&format!("200 OK\r\nset-cookie: user={}", exchange.request.body["n"]), "{}"),
         _ => exchange.reply("200 OK\r\nlocation: /things/42", json!({"text": AWKWARD, "list": [1, 2], "size": 7})),
@@ -62,6 +63,7 @@ fn a_failed_step_skips_all_but_the_always_steps_that_have_their_variables() {
         ("get: /broken", "http:500"),
         ("get: /hang, timeout: 200ms", "timeout"),
         ("get: /a, capture: {x: $.missing}", "capture"),
+        ("get: /long, capture: {x: $.id}", "capture"),
         ("get: /a, expect: 201", "expect"),
         ("get: /a, expect: {values: {$.size: 8}}", "expect"),
         ("get: /a, expect: {contains: nowhere}", "expect"),
