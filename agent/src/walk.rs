@@ -26,25 +26,18 @@ const HASTY_CLOSE_LIMIT: Duration = Duration::from_millis(500);
 pub(crate) async fn take(walk: Walk, given_up: CancellationToken) -> Result<Option<Transcript>, Mistake> {
     let options =
         Options { answers: Answers::pooled(walk.all_steps().map(|step| &step.answers)), ..Options::default() };
-    let transcript = given_up
-        .run_until_cancelled(async {
-            let opened = open_and_run(&walk, &options).await;
-            if opened.is_err()
-                && walk.sequel.is_none()
-                && walk.steps.len() > 1
-                && walk.steps.iter().all(|step| step.always)
-            {
-                run_each_alone(&walk, &options).await;
-            }
-            opened
-        })
-        .await;
+    let transcript = given_up.run_until_cancelled(run_what_can_be_reached(&walk, &options)).await;
     _ = tokio::time::timeout(HASTY_CLOSE_LIMIT, options.settle()).await;
     Ok(transcript.transpose()?.map(|transcript| Transcript { transport: options.log.take(), ..transcript }))
 }
 
 /// A teardown that cannot reach one of its servers has sent nothing, and must still tidy the others.
-async fn run_each_alone(walk: &Walk, options: &Options) {
+async fn run_what_can_be_reached(walk: &Walk, options: &Options) -> Result<Transcript, Mistake> {
+    let together = open_and_run(walk, options).await;
+    let is_teardown = walk.sequel.is_none() && walk.steps.iter().all(|step| step.always);
+    if together.is_ok() || !is_teardown || walk.steps.len() < 2 {
+        return together;
+    }
     let mut context = walk.context.clone();
     for step in &walk.steps {
         let alone = Walk { row: walk.row.clone(), ..Walk::new(&context, vec![step.clone()], None) };
@@ -52,6 +45,7 @@ async fn run_each_alone(walk: &Walk, options: &Options) {
             context.captured = transcript.captured;
         }
     }
+    together
 }
 
 async fn open_and_run(walk: &Walk, options: &Options) -> Result<Transcript, Mistake> {
@@ -63,7 +57,8 @@ async fn open_and_run(walk: &Walk, options: &Options) -> Result<Transcript, Mist
     let transcript = run(walk, Some(&session), options).await;
     session.close().await;
     let mut openings = vec![opening];
-    for _ in 0..if let Some(Sequel::Reopen(count)) = walk.sequel { count } else { 0 } {
+    let reopenings = if let Some(Sequel::Reopen(count)) = walk.sequel { count } else { 0 };
+    for _ in 0..reopenings {
         let reopened =
             advice::within(context.setup_timeout(), session.client().open_from_cold(&openings[0].verdict)).await;
         let (session, opening) = reopened.map_err(explain)?;

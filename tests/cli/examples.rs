@@ -53,7 +53,7 @@ fn cleanup_pages_through_what_its_run_left_and_names_what_stays() {
         "{said}"
     );
 
-    desk.tickets.lock().unwrap().is_locked = Some(|_, id| id == 6);
+    desk.tickets.lock().unwrap().is_locked = |_, id| id == 6;
     for part in ["", &id[..15]] {
         assert!(bench.cli(&format!("cleanup {scenario} --run '{part}'")).exited(4).contains("not a whole run id"));
     }

@@ -24,7 +24,7 @@ impl Command {
         };
         env.iter().for_each(|(_, value)| secrets.add(value));
         // Arguments are never stored, but a server that fails to start may print them, or a part of them.
-        let names_a_secret = |flag: &str| {
+        let may_carry_a_secret = |flag: &str| {
             ["key", "token", "secret", "pass", "auth"].iter().any(|word| flag.to_lowercase().contains(word))
         };
         for (before, argument) in words.iter().zip(args) {
@@ -34,7 +34,9 @@ impl Command {
                 Some((name, value)) if ["--header", "-H"].contains(&flag) => {
                     Header::new(name, value).iter().for_each(|header| header.add_secrets(secrets))
                 }
-                _ if names_a_secret(flag) && (flag != before || before.starts_with('-') && !before.contains('=')) => {
+                _ if may_carry_a_secret(flag)
+                    && (flag != before || before.starts_with('-') && !before.contains('=')) =>
+                {
                     secrets.add(value)
                 }
                 _ => {}

@@ -10,12 +10,11 @@ use super::scripted::{Exchange, Scripted};
 pub(crate) const API_KEY: &str = "key-7f3a9c1e";
 pub(crate) const TOKEN: &str = "token-b41d08e2";
 
-#[derive(Default)]
 pub(crate) struct Tickets {
     pub(crate) created: u64,
     pub(crate) open: BTreeMap<u64, String>,
     /// Says which requests to refuse, by method and ticket.
-    pub(crate) is_locked: Option<fn(&str, u64) -> bool>,
+    pub(crate) is_locked: fn(&str, u64) -> bool,
 }
 
 pub(crate) struct Desk {
@@ -25,7 +24,7 @@ pub(crate) struct Desk {
 
 impl Desk {
     pub(crate) fn start(is_locked: fn(&str, u64) -> bool) -> Self {
-        let tickets = Arc::new(Mutex::new(Tickets { is_locked: Some(is_locked), ..Tickets::default() }));
+        let tickets = Arc::new(Mutex::new(Tickets { created: 0, open: BTreeMap::new(), is_locked }));
         let kept = tickets.clone();
         let server = Scripted::start(move |exchange| {
             let (status, body) = kept.lock().unwrap().answer(exchange);
@@ -58,7 +57,7 @@ impl Tickets {
             return ("200 OK", json!({"items": items, "next": page.get(2).map(|(id, _)| id)}));
         }
         let id: u64 = request.path.trim_start_matches("/tickets/").parse().unwrap();
-        if self.is_locked.is_some_and(|is_locked| is_locked(&request.method, id)) {
+        if (self.is_locked)(&request.method, id) {
             return ("423 Locked", json!({"error": format!("ticket {id} is locked")}));
         }
         let title = if request.method == "DELETE" { self.open.remove(&id) } else { self.open.get(&id).cloned() };
