@@ -13,6 +13,7 @@ use mcpramp_model::plan::Plan;
 use mcpramp_proto::{Notice, Stop};
 use tokio::sync::{mpsc, watch};
 
+use crate::gauge::Gauge;
 use crate::worker::{self, Orders, Progress};
 use crate::{advice, platform};
 
@@ -26,6 +27,9 @@ pub(crate) struct Crew {
     collator: Collator,
     /// What workers counted after their last interval.
     closing: TransportTally,
+    /// The process ids of each worker's stdio servers.
+    servers: Vec<Vec<u32>>,
+    gauge: Option<Gauge>,
     notices: VecDeque<Notice>,
 }
 
@@ -59,6 +63,8 @@ impl Crew {
             plan,
             orders,
             events,
+            servers: vec![Vec::new(); phases.len()],
+            gauge: None,
             phases,
             announced: Phase::Opening,
             collator: Collator::new(0, 0),
@@ -71,6 +77,7 @@ impl Crew {
 
     pub(crate) fn start(&mut self, pass: Pass, origin: Instant) {
         self.collator = Collator::new(self.phases.len(), self.plan.load.first_second(pass));
+        self.gauge = Some(Gauge::new(&self.servers.concat()));
         self.orders.send_modify(|orders| orders.start = Some((pass, origin)));
         self.announce();
     }
@@ -101,12 +108,14 @@ impl Crew {
         while let Some((index, event)) = self.events.recv().await {
             self.take(index, event);
         }
-        self.notices.into_iter().filter(|notice| matches!(notice, Notice::Interval(_)))
+        self.notices.into_iter().filter(|notice| matches!(notice, Notice::Interval(_) | Notice::RecordLines(_)))
     }
 
     fn take(&mut self, index: usize, event: Event) {
         match event {
-            Event::Progress(Progress::Interval(interval)) => _ = self.collator.add(index, &interval),
+            Event::Progress(Progress::Interval(interval)) => _ = self.collator.add(index, *interval),
+            Event::Progress(Progress::RecordLines(lines)) => self.notices.push_back(Notice::RecordLines(lines)),
+            Event::Progress(Progress::Servers(ids)) => self.servers[index] = ids,
             Event::Progress(Progress::Ready) => self.phases[index] = Phase::Ready,
             Event::Progress(Progress::Warmed) => self.phases[index] = Phase::Warmed,
             Event::Ended(outcome) => {
@@ -121,8 +130,16 @@ impl Crew {
         if self.phases[index] >= if is_warming { Phase::Warmed } else { Phase::Ended } {
             self.collator.retire(index);
         }
-        self.notices
-            .extend(std::iter::from_fn(|| self.collator.pop()).map(|interval| Notice::Interval(Box::new(interval))));
+        while let Some(mut interval) = self.collator.pop() {
+            if let Some(gauge) = &mut self.gauge {
+                interval.generator = gauge.effort();
+                // After the last interval the servers are closed, and what they give back then is not their doing.
+                if interval.activity.covers_a_whole_second() {
+                    interval.target = gauge.usage(&self.servers.concat());
+                }
+            }
+            self.notices.push_back(Notice::Interval(Box::new(interval)));
+        }
         self.announce();
     }
 

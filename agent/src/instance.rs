@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use mcpramp_client::{CallLog, Client, Cookies, Keep, Session};
-use mcpramp_model::measure::{ErrorClass, Failure, InstanceTally};
+use mcpramp_model::measure::{self, ErrorClass, Failure, InstanceTally, RecordedStep};
 use mcpramp_model::mix::Pick;
 use mcpramp_model::quantity::Offset;
 use mcpramp_model::template::Values;
 
 use crate::executor::Outcome;
+use crate::keeper::Marks;
 use crate::pacer::Pacer;
 use crate::sample::Sampler;
 use crate::sequence::{Ended, Ending, Fate, Witness};
@@ -20,17 +21,28 @@ pub(crate) struct Instance {
     pub(crate) pick: Pick,
     pub(crate) due: Offset,
     pub(crate) is_warmup: bool,
+    pub(crate) marks: Marks,
+}
+
+/// The buffers that go from instance to instance.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    draft: Draft,
+    pub(crate) steps: Vec<RecordedStep>,
 }
 
 impl Instance {
-    pub(crate) async fn run(self, pacer: &Pacer, session: Option<&Session>, draft: &mut Draft) -> Ending {
+    pub(crate) async fn run(self, pacer: &Pacer, session: Option<&Session>, scratch: &mut Scratch) -> Ending {
         let (worker, cookies) = (&pacer.worker, Cookies::default());
         let row = worker.row_sources[self.pick.workflow]
             .map_or(&[][..], |source| source.row(&worker.plan, self.n, self.pick));
         let values = Values { n: self.n, row, shared: &worker.plan.context.captured, own: Vec::new() };
-        let (steps, mut state) =
-            (worker.step_ranges[self.pick.workflow].clone(), State { values, cookies: &cookies, session, draft });
-        worker.program.run(steps, &pacer.executor, &mut state, self.due, &mut Sampler::new(pacer, self.is_warmup)).await
+        let (Scratch { draft, steps }, trace_id) =
+            (scratch, pacer.recorder.borrow().keeper.trace_id(self.n, self.marks));
+        let mut state = State { values, cookies: &cookies, session, trace_id, draft };
+        let (range, mut sampler) =
+            (worker.step_ranges[self.pick.workflow].clone(), Sampler::new(pacer, self.is_warmup, steps));
+        worker.program.run(range, &pacer.executor, &mut state, self.due, &mut sampler).await
     }
 
     /// Setting the session up is timed apart: the first step is due that much later. Returns the session, to be closed.
@@ -38,17 +50,17 @@ impl Instance {
         self,
         pacer: &Pacer,
         client: &Client,
-        draft: &mut Draft,
+        scratch: &mut Scratch,
     ) -> (Ending, Option<Session>) {
         let (worker, executor) = (&pacer.worker, &pacer.executor);
         let (mut steps, started) = (worker.step_ranges[self.pick.workflow].clone(), executor.clock.now());
         let first = &worker.program.steps[steps.start].step;
         let (outcome, at) = executor.attempt(first, self.due, || client.open_session(), |_| Instant::now()).await;
-        let mut sampler = Sampler::new(pacer, self.is_warmup);
+        let mut sampler = Sampler::new(pacer, self.is_warmup, &mut scratch.steps);
         let fate = match outcome {
             Outcome::Succeeded(session) => {
                 return (
-                    Self { due: self.due + at.since(started), ..self }.run(pacer, Some(&session), draft).await,
+                    Self { due: self.due + at.since(started), ..self }.run(pacer, Some(&session), scratch).await,
                     Some(session),
                 );
             }
@@ -67,13 +79,23 @@ impl Instance {
 }
 
 impl Fate {
+    pub(crate) fn outcome(self) -> measure::Outcome {
+        match self {
+            Self::Succeeded => measure::Outcome::Succeeded,
+            Self::Failed { is_partial: true, .. } => measure::Outcome::Partial,
+            Self::Failed { is_partial: false, .. } => measure::Outcome::Failed,
+            Self::CrowdedOut | Self::TooLate => measure::Outcome::Dropped,
+            Self::Interrupted => measure::Outcome::Interrupted,
+        }
+    }
+
     pub(crate) fn record(self, latency: Duration, tally: &mut InstanceTally) {
-        *match self {
-            Self::Succeeded => &mut tally.succeeded,
-            Self::Failed { is_partial: true, .. } => &mut tally.partial,
-            Self::Failed { is_partial: false, .. } => &mut tally.failed,
-            Self::CrowdedOut | Self::TooLate => &mut tally.dropped,
-            Self::Interrupted => &mut tally.interrupted,
+        *match self.outcome() {
+            measure::Outcome::Succeeded => &mut tally.succeeded,
+            measure::Outcome::Partial => &mut tally.partial,
+            measure::Outcome::Failed => &mut tally.failed,
+            measure::Outcome::Dropped => &mut tally.dropped,
+            measure::Outcome::Interrupted => &mut tally.interrupted,
         } += 1;
         tally.crowded_out += u64::from(self == Self::CrowdedOut);
         if matches!(self, Self::Succeeded | Self::Failed { timed_out: true, .. }) {

@@ -5,16 +5,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Users};
+use mcpramp_model::measure::{Record, RecordedStep, millis, seconds};
 use mcpramp_model::quantity::Offset;
 use mcpramp_proto::Stop;
 use tokio::sync::Notify;
 use tokio::task::{JoinSet, spawn_local, yield_now};
 
 use crate::executor::Executor;
-use crate::instance::Instance;
+use crate::instance::{Instance, Scratch};
+use crate::keeper::Marks;
 use crate::recorder::Recorder;
 use crate::sequence::{Ending, Fate};
-use crate::step::Draft;
 use crate::worker::Worker;
 
 /// A worker that is behind reads replies after starting this many, so its backlog stays in the schedule as lag and
@@ -31,7 +32,7 @@ pub(crate) struct Pacer {
     /// Nothing that is due from here on is started.
     stop_at: Cell<Offset>,
     went_idle: Notify,
-    spare_drafts: RefCell<Vec<Draft>>,
+    spare_scratch: RefCell<Vec<Scratch>>,
     /// Set if an instance panicked. It would never leave, and the pass never end.
     has_crashed: Cell<bool>,
 }
@@ -57,7 +58,7 @@ impl Pacer {
             recorder,
             stop_at,
             went_idle: Notify::new(),
-            spare_drafts: RefCell::default(),
+            spare_scratch: RefCell::default(),
             has_crashed: Cell::new(false),
         })
     }
@@ -86,6 +87,9 @@ impl Pacer {
             assert!(!self.has_crashed.get(), "an instance panicked");
             self.went_idle.notified().await;
         }
+        if pass == Pass::Main {
+            self.wait_for(self.executor.clock.now() + self.worker.plan.watch.cooldown).await;
+        }
         let mut recorder = self.recorder.borrow_mut();
         recorder.advance(self.executor.clock.now());
         recorder.flush();
@@ -111,7 +115,7 @@ impl Pacer {
     }
 
     async fn follow_schedule(self: &Rc<Self>, schedule: &Schedule) {
-        let Worker { plan, quota, mix, .. } = &*self.worker;
+        let Worker { plan, quota, .. } = &*self.worker;
         let timetable = schedule.timetable(plan.seed);
         let (mut burst, mut before) = (0, Offset(i64::MIN));
         for (seat, Arrival { due, n }) in timetable.arrivals(&quota.share).enumerate() {
@@ -122,10 +126,15 @@ impl Pacer {
             }
             let Some(now) = self.wait_for(due).await else { return };
             before = now;
-            self.admit(Instance { n, pick: mix.pick(n), due, is_warmup: n < timetable.measured().start }, seat, now);
+            self.admit(self.instance(n, due, n < timetable.measured().start), seat, now);
         }
         // A schedule that ends on a low rate still lasts for its whole duration.
         self.wait_for(Offset::ZERO + schedule.duration()).await;
+    }
+
+    fn instance(&self, n: u64, due: Offset, is_warmup: bool) -> Instance {
+        let marks = if is_warmup { Marks::default() } else { self.recorder.borrow_mut().keeper.mark(n, due) };
+        Instance { n, pick: self.worker.mix.pick(n), due, is_warmup, marks }
     }
 
     fn admit(self: &Rc<Self>, instance: Instance, seat: usize, now: Offset) {
@@ -141,10 +150,10 @@ impl Pacer {
             let pacer = self.clone();
             spawn_local(async move {
                 let _alert = CrashAlert(&pacer);
-                let mut draft = pacer.spare_drafts.borrow_mut().pop().unwrap_or_default();
+                let mut scratch = pacer.spare_scratch.borrow_mut().pop().unwrap_or_default();
                 pacer.record_offer(&instance, pacer.executor.clock.now());
-                pacer.perform(instance, seat, &mut draft).await;
-                pacer.spare_drafts.borrow_mut().push(draft);
+                pacer.perform(instance, seat, &mut scratch).await;
+                pacer.spare_scratch.borrow_mut().push(scratch);
                 if pacer.recorder.borrow().active() == 0 {
                     pacer.went_idle.notify_waiters();
                 }
@@ -152,11 +161,11 @@ impl Pacer {
             return;
         };
         self.record_offer(&instance, now);
-        self.record_ending(&instance, Ending { fate: refusal, at: now, latency: Default::default() });
+        self.record_ending(&instance, Ending { fate: refusal, at: now, latency: Default::default() }, &mut Vec::new());
     }
 
     async fn be_user(self: Rc<Self>, users: Users, user: u64, seat: usize, pass: Pass) {
-        let (mut numbers, mut draft) = (users.numbers(user, pass), Draft::default());
+        let (mut numbers, mut scratch) = (users.numbers(user, pass), Scratch::default());
         for shift in users.shifts(user, pass) {
             if self.wait_for(shift.window.start).await.is_none() {
                 return;
@@ -167,10 +176,10 @@ impl Pacer {
                     break;
                 }
                 let Some(n) = numbers.next() else { return };
-                let instance = Instance { n, pick: self.worker.mix.pick(n), due, is_warmup: shift.is_warmup };
+                let instance = self.instance(n, due, shift.is_warmup);
                 self.recorder.borrow_mut().enter(due, instance.pick.workflow);
                 self.record_offer(&instance, due);
-                let pause = match self.perform(instance, seat, &mut draft).await {
+                let pause = match self.perform(instance, seat, &mut scratch).await {
                     Fate::Succeeded => {
                         self.worker.program.think_time(self.worker.step_ranges[instance.pick.workflow].end - 1, n)
                     }
@@ -184,12 +193,12 @@ impl Pacer {
         }
     }
 
-    async fn perform(&self, instance: Instance, seat: usize, draft: &mut Draft) -> Fate {
+    async fn perform(&self, instance: Instance, seat: usize, scratch: &mut Scratch) -> Fate {
         let (ending, own_session) = match self.worker.session_opener(instance.pick.workflow) {
-            None => (instance.run(self, self.worker.pooled_session(seat), draft).await, None),
-            Some(client) => Box::pin(instance.run_in_own_session(self, client, draft)).await,
+            None => (instance.run(self, self.worker.pooled_session(seat), scratch).await, None),
+            Some(client) => Box::pin(instance.run_in_own_session(self, client, scratch)).await,
         };
-        self.record_ending(&instance, ending);
+        self.record_ending(&instance, ending, &mut scratch.steps);
         let mut left_at = ending.at;
         if let Some(session) = own_session {
             Box::pin(self.executor.close_session(&session)).await;
@@ -206,11 +215,17 @@ impl Pacer {
         tally.lag.record_time(now.since(instance.due));
     }
 
-    fn record_ending(&self, instance: &Instance, Ending { fate, at: ended, latency }: Ending) {
+    fn record_ending(
+        &self,
+        instance: &Instance,
+        Ending { fate, at: ended, latency }: Ending,
+        steps: &mut Vec<RecordedStep>,
+    ) {
         let mut recorder = self.recorder.borrow_mut();
         let tally = recorder.tally(ended, instance.is_warmup);
         fate.record(latency, &mut tally.workflows[instance.pick.workflow]);
-        if matches!(fate, Fate::Succeeded | Fate::Failed { .. }) {
+        let has_latency = matches!(fate, Fate::Succeeded | Fate::Failed { .. });
+        if has_latency {
             // Nothing completes at a timeout, and one hung call must not thin out the whole run's throughput.
             if !matches!(fate, Fate::Failed { timed_out: true, .. }) {
                 tally.last_completion = tally.last_completion.max(Some(ended));
@@ -219,5 +234,19 @@ impl Pacer {
                 recorder.note_first_call(latency);
             }
         }
+        if !instance.is_warmup {
+            let record = Record {
+                n: instance.n,
+                workflow: instance.pick.workflow,
+                due_s: seconds(instance.due),
+                outcome: fate.outcome(),
+                latency_ms: has_latency.then(|| millis(latency)),
+                trace_id: recorder.keeper.trace_id(instance.n, instance.marks),
+                steps: std::mem::take(steps),
+            };
+            recorder.keep(&record, instance.marks);
+            *steps = record.steps;
+        }
+        steps.clear();
     }
 }

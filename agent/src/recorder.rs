@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mcpramp_client::TransportLog;
-use mcpramp_model::measure::{Interval, SAMPLES_PER_SECOND, Tally};
+use mcpramp_model::measure::{Interval, Record, SAMPLES_PER_SECOND, Tally};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
 use mcpramp_model::tokens::TokenMethod;
 
+use crate::keeper::{Keeper, Marks};
 use crate::platform::thread_cpu_time;
+use crate::worker::Progress;
 
 const SAMPLE_SPACING: Duration = Duration::from_millis(1000 / SAMPLES_PER_SECOND as u64);
 /// Over a shorter stretch, a worker's share of CPU time means little.
@@ -30,18 +32,20 @@ pub(crate) struct Recorder {
     transport: TransportLog,
     /// How many more bytes of each step's results may be kept for a tokenizer. Empty if there is none.
     text_allowances: Vec<i64>,
-    hand_over: Box<dyn Fn(Interval)>,
+    pub(crate) keeper: Keeper,
+    hand_over: Box<dyn Fn(Progress)>,
 }
 
 impl Recorder {
     pub(crate) fn new(
         plan: Arc<Plan>,
+        part: f64,
         first_second: i64,
         transport: TransportLog,
-        hand_over: impl Fn(Interval) + 'static,
+        hand_over: impl Fn(Progress) + 'static,
     ) -> Self {
         Self {
-            interval: Interval::new(&plan, first_second),
+            interval: Interval::new(plan.shape(), first_second),
             next_event: first_sample(first_second),
             active: 0,
             active_by_workflow: vec![0; plan.workflows.len()],
@@ -52,6 +56,7 @@ impl Recorder {
                 .filter(|_| matches!(plan.token_method, TokenMethod::Count(_)))
                 .map(|_| TEXT_BYTES_PER_SECOND)
                 .collect(),
+            keeper: Keeper::new(plan.clone(), part),
             hand_over: Box::new(hand_over),
             plan,
         }
@@ -64,7 +69,7 @@ impl Recorder {
     /// Runs before every change, so each sample is of its exact instant though no timer wakes for it.
     pub(crate) fn advance(&mut self, now: Offset) {
         while now >= self.next_event {
-            if self.interval.activity.samples.len() == SAMPLES_PER_SECOND {
+            if self.interval.activity.covers_a_whole_second() {
                 self.flush();
                 continue;
             }
@@ -78,7 +83,7 @@ impl Recorder {
 
     /// Hands over the interval as it stands, and begins the next.
     pub(crate) fn flush(&mut self) {
-        let next = Interval::new(&self.plan, self.interval.second + 1);
+        let next = Interval::new(self.plan.shape(), self.interval.second + 1);
         self.next_event = first_sample(next.second);
         let mut interval = std::mem::replace(&mut self.interval, next);
         let (began_at, cpu_before) = std::mem::replace(&mut self.began, (Instant::now(), thread_cpu_time()));
@@ -88,7 +93,14 @@ impl Recorder {
         }
         interval.transport = self.transport.take();
         self.text_allowances.iter_mut().for_each(|left| *left = TEXT_BYTES_PER_SECOND + (*left).min(0));
-        (self.hand_over)(interval);
+        self.keeper.take_lines().into_iter().for_each(|lines| (self.hand_over)(Progress::RecordLines(lines)));
+        (self.hand_over)(Progress::Interval(Box::new(interval)));
+    }
+
+    pub(crate) fn keep(&mut self, record: &Record, marks: Marks) {
+        if let Some(lines) = self.keeper.keep(record, marks, &mut self.interval.records) {
+            (self.hand_over)(Progress::RecordLines(lines));
+        }
     }
 
     pub(crate) fn tally(&mut self, now: Offset, is_warmup: bool) -> &mut Tally {
@@ -145,8 +157,11 @@ mod tests {
     fn samples_and_intervals_are_exact_however_late_the_worker_looks() {
         let (sender, intervals) = std::sync::mpsc::channel();
         let plan = Arc::new(Plan::sample(&Default::default()).unwrap());
-        let mut recorder =
-            Recorder::new(plan, -1, TransportLog::default(), move |interval| sender.send(interval).unwrap());
+        let mut recorder = Recorder::new(plan, 1.0, -1, TransportLog::default(), move |progress| {
+            if let Progress::Interval(interval) = progress {
+                sender.send(*interval).unwrap()
+            }
+        });
         let millis = |count: i64| Offset(count * 1_000_000);
         recorder.enter(millis(-300), 0);
         recorder.enter(millis(-100), 0);

@@ -2,7 +2,7 @@
 
 use mcpramp_client::{CallLog, Keep, Reply};
 use mcpramp_model::content::visible_text;
-use mcpramp_model::measure::{ErrorClass, ErrorGroup, StepTally};
+use mcpramp_model::measure::{ErrorClass, ErrorGroup, RecordedStep, StepTally, millis, seconds};
 
 use crate::pacer::Pacer;
 use crate::sequence::{Ended, Witness};
@@ -14,6 +14,7 @@ const ROUNDS_TOLD_APART: usize = 5;
 pub(crate) struct Sampler<'a> {
     pacer: &'a Pacer,
     is_warmup: bool,
+    steps: &'a mut Vec<RecordedStep>,
     /// Whether the step under way is one whose result a tokenizer gets.
     keeps_text: bool,
 }
@@ -35,17 +36,25 @@ impl Witness for Sampler<'_> {
 }
 
 impl<'a> Sampler<'a> {
-    pub(crate) fn new(pacer: &'a Pacer, is_warmup: bool) -> Self {
-        Self { pacer, is_warmup, keeps_text: false }
+    pub(crate) fn new(pacer: &'a Pacer, is_warmup: bool, steps: &'a mut Vec<RecordedStep>) -> Self {
+        Self { pacer, is_warmup, steps, keeps_text: false }
     }
 
-    pub(crate) fn record(&self, Ended { index, time, log, outcome }: Ended<'_>) {
+    pub(crate) fn record(&mut self, Ended { index, time, log, outcome }: Ended<'_>) {
         let mut recorder = self.pacer.recorder.borrow_mut();
         let tally = recorder.tally(time.end, self.is_warmup);
         let (step, latency) = (&mut tally.steps[index], time.end.since(time.start));
+        let failure = outcome.as_ref().err().map(|(failure, _)| failure);
+        self.steps.push(RecordedStep {
+            name: index,
+            due_s: seconds(time.start),
+            latency_ms: millis(latency),
+            error: failure.map(|failure| failure.class),
+            message: failure.map(|failure| failure.message.as_str().into()),
+        });
         record_round_trips(log, step);
         // Failures other than timeouts are usually fast, and would make an ailing server look good.
-        if outcome.as_ref().err().is_none_or(|(failure, _)| failure.class == ErrorClass::Timeout) {
+        if failure.is_none_or(|failure| failure.class == ErrorClass::Timeout) {
             step.latency.record_time(latency);
             if let Some(sent_at) = log.sent_at {
                 step.service.record_time(time.end.since(self.pacer.executor.clock.offset_of(sent_at)));

@@ -121,7 +121,7 @@ impl Program {
                 _ if due >= executor.cutoff(step) => (Outcome::Interrupted, due),
                 Ok(()) => {
                     log.keep = witness.sending(index, compiled, state);
-                    compiled.send(executor, state, due, &mut log).await
+                    compiled.send(index, executor, state, due, &mut log).await
                 }
                 Err(gap) if ending.fate != Fate::Succeeded => {
                     witness.skipped(index, &gap);

@@ -9,6 +9,7 @@ use mcpramp_model::quantity::Offset;
 use mcpramp_model::secrets::Secrets;
 use mcpramp_model::step::{HttpRequest, Input, Request, Step};
 use mcpramp_model::template::{Gap, Values, Variable};
+use mcpramp_model::trace::TraceId;
 use mcpramp_model::walk::Message;
 use serde_json::json;
 
@@ -30,6 +31,7 @@ pub(crate) struct State<'a> {
     pub(crate) values: Values<'a>,
     pub(crate) cookies: &'a Cookies,
     pub(crate) session: Option<&'a Session>,
+    pub(crate) trace_id: Option<TraceId>,
     pub(crate) draft: &'a mut Draft,
 }
 
@@ -116,6 +118,7 @@ impl CompiledStep {
     /// Sends the drafted request. Returns the outcome, and when it was settled.
     pub(crate) async fn send(
         &self,
+        index: usize,
         executor: &Executor,
         state: &mut State<'_>,
         due: Offset,
@@ -124,6 +127,8 @@ impl CompiledStep {
         let input = self.input(state);
         match (&self.call, state.session) {
             (Call::Mcp(operation), Some(session)) => {
+                let traced = state.trace_id.map(|id| Box::new(operation.traced(&id.traceparent(index))));
+                let operation = traced.as_deref().unwrap_or(operation);
                 let looks_at_result = self.checks.is_some() || self.step.expect.tool_error;
                 if looks_at_result && log.keep == Keep::Nothing {
                     log.keep = Keep::Result;
@@ -134,6 +139,8 @@ impl CompiledStep {
                 (if looks_at_result { self.judge_result(outcome, &mut state.values) } else { outcome }, ended)
             }
             (Call::Http(operation, _), _) => {
+                let traced = state.trace_id.map(|id| Box::new(operation.traced(&id.traceparent(index))));
+                let operation = traced.as_deref().unwrap_or(operation);
                 let Draft { target, header_values, .. } = &*state.draft;
                 let (target, is_shown) = (str::from_utf8(target).unwrap_or_default(), log.keep == Keep::Legs);
                 let (outcome, ended) = executor

@@ -83,7 +83,7 @@ async fn run(walk: &Walk, session: Option<&Session>, options: &Options) -> Resul
     );
     let values = Values { n: 0, row: walk.row.as_bytes(), shared: &walk.context.captured, own: Vec::new() };
     let (cookies, mut draft, mut scribe) = (Cookies::default(), Draft::default(), Scribe::new(&program));
-    let mut state = State { values, cookies: &cookies, session, draft: &mut draft };
+    let mut state = State { values, cookies: &cookies, session, trace_id: None, draft: &mut draft };
     let ending = program.run(0..walk.steps.len(), &executor, &mut state, executor.clock.now(), &mut scribe).await;
     let swept = match &walk.sequel {
         Some(Sequel::Sweep(order)) if ending.fate == Fate::Succeeded => {

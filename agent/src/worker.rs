@@ -45,6 +45,9 @@ pub(crate) struct Orders {
 pub(crate) enum Progress {
     Ready,
     Interval(Box<Interval>),
+    RecordLines(Vec<u8>),
+    /// The ids of its stdio servers, which change when one is started anew.
+    Servers(Vec<u32>),
     Warmed,
 }
 
@@ -149,10 +152,7 @@ async fn open_sessions(
 /// How many calls at once to have connections ready for.
 fn calls_expected(plan: &Plan, quota: &Quota) -> u64 {
     let expected = match &plan.load {
-        Load::Open(schedule) => {
-            let part = quota.share.places().len() as f64 / f64::from(quota.share.place_count());
-            (schedule.peak().as_per_second() * part * EXPECTED_CALL_S).ceil() as u64
-        }
+        Load::Open(schedule) => (schedule.peak().as_per_second() * quota.share.part() * EXPECTED_CALL_S).ceil() as u64,
         Load::Closed(_) => quota.max_in_flight,
     };
     expected.min(quota.max_in_flight).clamp(1, MOST_CONNECTIONS_AHEAD)
@@ -170,11 +170,16 @@ impl Worker {
         self.sessions.get(seat.checked_rem(self.sessions.len())?)
     }
 
+    fn servers(&self) -> Progress {
+        Progress::Servers(self.sessions.iter().filter_map(Session::process_id).collect())
+    }
+
     async fn run_passes(
         self: &Rc<Self>,
         orders: &mut watch::Receiver<Orders>,
         tell: impl Fn(Progress) + Clone + 'static,
     ) -> Result<(), Mistake> {
+        tell(self.servers());
         tell(Progress::Ready);
         let mut pass = self.plan.load.first_pass();
         loop {
@@ -184,10 +189,15 @@ impl Worker {
             let Some(origin) = ordered.ok().and_then(|orders| origin_of(&orders)) else { return Ok(()) };
 
             let clock = Clock::new(origin).map_err(|error| advice::on_own_failure("cannot make a timer", &error))?;
-            let hand_over = tell.clone();
-            let hand_over = move |interval| hand_over(Progress::Interval(Box::new(interval)));
-            let recorder =
-                Recorder::new(self.plan.clone(), self.plan.load.first_second(pass), self.transport.clone(), hand_over);
+            let (worker, pass_on) = (self.clone(), tell.clone());
+            let hand_over = move |progress| {
+                if matches!(progress, Progress::Interval(_)) && worker.plan.context.is_stdio() {
+                    pass_on(worker.servers());
+                }
+                pass_on(progress);
+            };
+            let (part, first_second) = (self.quota.share.part(), self.plan.load.first_second(pass));
+            let recorder = Recorder::new(self.plan.clone(), part, first_second, self.transport.clone(), hand_over);
             supervise(Pacer::new(self.clone(), Executor::new(clock), recorder), pass, orders).await;
             if pass == Pass::Main || orders.borrow().stop.is_some() {
                 return Ok(());

@@ -25,6 +25,7 @@ pub struct Api {
 }
 
 /// A request, compiled once into all that stays the same from call to call.
+#[derive(Clone)]
 pub struct ApiOperation {
     http: HttpClient,
     origin: Url,
@@ -56,6 +57,19 @@ impl Api {
         self.http.connect(calls).await
     }
 
+    /// One request to the server's own URL, with its headers: a POST if there is a body, and else a GET.
+    pub async fn fetch(&self, body: Option<&[u8]>) -> Result<ApiReply, Fault> {
+        let method = if body.is_some() { "POST" } else { "GET" }.into();
+        let request =
+            HttpRequest { method, origin: 0, target: Template::default(), is_link: false, headers: Vec::new() };
+        let (operation, mut log) = (self.operation(&request, false)?, CallLog::default());
+        let values: Vec<_> =
+            operation.varying_headers().map(|value| value.constant().unwrap_or_default().into()).collect();
+        operation
+            .send(path_of(&self.server.url), &values, body.unwrap_or_default(), &Cookies::default(), &mut log)
+            .await
+    }
+
     /// The request's own headers take the place of the origin's of the same name.
     pub fn operation(&self, request: &HttpRequest, keeps_headers: bool) -> Result<ApiOperation, Fault> {
         let invalid = || Fault::protocol("a request has a method or a header that HTTP cannot carry");
@@ -83,6 +97,13 @@ impl Api {
 }
 
 impl ApiOperation {
+    /// The same request as part of a trace.
+    pub fn traced(&self, traceparent: &str) -> Self {
+        let mut traced = self.clone();
+        traced.fixed.trace(traceparent);
+        traced
+    }
+
     /// The templates of the values that [`ApiOperation::send`] needs, in order.
     pub fn varying_headers(&self) -> impl Iterator<Item = &Template> {
         self.varying.iter().map(|(_, value)| value)

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use mcpramp_model::load::Pass;
-use mcpramp_model::measure::{AgentTotals, Ending, Merge, Totals};
+use mcpramp_model::measure::{Abort, AgentTotals, Ending, Merge, Second, Totals, Usage};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::{Offset, show_duration};
@@ -29,7 +29,8 @@ pub(crate) enum Action {
     /// The agent has finished, and may still be asked for a walk.
     Release(usize),
     HangUp(usize),
-    Show(Progress),
+    Show(Box<Second>, Progress),
+    PassOn(Vec<u8>),
 }
 
 pub(crate) struct Coordinator<'a> {
@@ -121,10 +122,11 @@ impl<'a> Coordinator<'a> {
                 {
                     agent.advanced_at = agent.advanced_at.max(now);
                 }
-                if let Err(reason) = self.ledger.add(index, &interval) {
+                if let Err(reason) = self.ledger.add(index, *interval) {
                     self.dismiss(index, Some(reason));
                 }
             }
+            Ok(Notice::RecordLines(lines)) => self.actions.push_back(Action::PassOn(lines)),
             Ok(Notice::Warmed) if self.pass == Pass::Warmup => {
                 agent.status = Status::Warmed;
                 self.ledger.retire(index);
@@ -139,6 +141,10 @@ impl<'a> Coordinator<'a> {
         self.settle(now);
     }
 
+    pub(crate) fn handle_reading(&mut self, usage: Usage, now: Instant) {
+        self.ledger.add_reading(Offset::of(now, self.origin).second(), usage);
+    }
+
     pub(crate) fn handle_timeout(&mut self, now: Instant) {
         if now >= self.next_ping {
             self.next_ping = now + PING_PERIOD;
@@ -146,7 +152,7 @@ impl<'a> Coordinator<'a> {
         }
         let schedule_end =
             self.origin + self.plan.load.duration().filter(|_| self.pass == Pass::Main).unwrap_or_default();
-        let patience = self.plan.longest_instance(|_| true) + CLOSING_LIMIT;
+        let patience = self.plan.longest_instance(|_| true) + self.plan.watch.cooldown + CLOSING_LIMIT;
         for index in 0..self.agents.len() {
             let AgentState { status, heard_at, advanced_at } = self.agents[index];
             let reason = match status {
@@ -197,9 +203,9 @@ impl<'a> Coordinator<'a> {
 
     /// Draws the conclusions from whatever has just changed.
     fn settle(&mut self, now: Instant) {
-        while let Some(interval) = self.ledger.close_second() {
-            let progress = self.meter.read(&interval, self.pass, &self.ledger.totals);
-            self.actions.push_back(Action::Show(progress));
+        while let Some(second) = self.ledger.close_second() {
+            let progress = self.meter.read(&second.interval, self.pass, &self.ledger.totals);
+            self.actions.push_back(Action::Show(Box::new(second), progress));
         }
         if self.stopping.is_some() {
             return;
@@ -208,10 +214,15 @@ impl<'a> Coordinator<'a> {
         let has = |status| self.agents.iter().any(|agent| agent.status == status);
         if working.all(|agent| agent.loss.is_some()) {
             self.cancel(now);
-            self.ledger.totals.ending = Ending::Aborted(self.measured_offset(Offset::of(now, self.origin)));
+            self.ledger.totals.ending =
+                Ending::Aborted(self.measured_offset(Offset::of(now, self.origin)), Abort::NoAgentLeft);
         } else if has(Status::Warmed) && !has(Status::Running) {
             self.start_pass(Pass::Main, now);
         }
+    }
+
+    pub(crate) fn totals(&self) -> &Totals {
+        &self.ledger.totals
     }
 
     pub(crate) fn into_totals(self) -> Totals {

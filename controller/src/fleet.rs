@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::{join_all, try_join_all};
 use futures_util::{Stream, StreamExt};
 use mcpramp_model::assignment::assign;
-use mcpramp_model::measure::{AgentTotals, Totals};
+use mcpramp_model::measure::{AgentTotals, Second, Totals, Usage};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
 use mcpramp_model::walk::{Transcript, Walk};
@@ -19,6 +19,22 @@ use crate::progress::Progress;
 
 /// The time that an order gets to reach every worker, beyond the network's share.
 const LEAST_NOTICE: Duration = Duration::from_millis(15);
+
+/// What happens during a run.
+pub enum News<'a> {
+    /// A pass will start, and offsets count from this instant.
+    Starting {
+        origin: Instant,
+        totals: &'a Totals,
+    },
+    /// The totals hold this second, and perhaps some later ones that are still to be told.
+    Second {
+        second: &'a Second,
+        totals: &'a Totals,
+    },
+    Progress(Progress),
+    RecordLines(Vec<u8>),
+}
 
 /// Dropping a fleet hangs up on its agents, which stops any load.
 pub struct Fleet {
@@ -64,7 +80,8 @@ impl Fleet {
         &mut self,
         plan: &Plan,
         cancels: impl Stream<Item = ()> + Unpin,
-        mut show: impl FnMut(Progress),
+        readings: impl Stream<Item = Usage> + Unpin,
+        mut tell: impl FnMut(News<'_>),
     ) -> Totals {
         let slowest = self.members.iter().map(|member| member.clock.round_trip).max().unwrap_or_default();
         let notice = LEAST_NOTICE + 3 * slowest + Duration::from_micros(100) * self.members.len() as u32;
@@ -78,23 +95,32 @@ impl Fleet {
         let mut running: StreamMap<_, _> = self.members.drain(..).enumerate().collect();
 
         let (mut coordinator, mut cancels) = (Coordinator::start(plan, agents, notice, Instant::now()), cancels.fuse());
+        let mut readings = readings.fuse();
         loop {
             while let Some(action) = coordinator.poll_action() {
                 match action {
-                    Action::Start(pass, origin) => running
-                        .values()
-                        .for_each(|member| member.order(Order::Start { pass, origin: member.clock.to_theirs(origin) })),
+                    Action::Start(pass, origin) => {
+                        running.values().for_each(|member| {
+                            member.order(Order::Start { pass, origin: member.clock.to_theirs(origin) })
+                        });
+                        tell(News::Starting { origin, totals: coordinator.totals() });
+                    }
                     Action::Ping => running.values().for_each(|member| member.order(Order::Ping)),
                     Action::Stop(stop) => running.values().for_each(|member| member.order(Order::Stop(stop))),
                     Action::Release(index) => self.members.extend(running.remove(&index)),
                     Action::HangUp(index) => drop(running.remove(&index)),
-                    Action::Show(progress) => show(progress),
+                    Action::Show(second, progress) => {
+                        tell(News::Second { second: &second, totals: coordinator.totals() });
+                        tell(News::Progress(progress));
+                    }
+                    Action::PassOn(lines) => tell(News::RecordLines(lines)),
                 }
             }
             let Some(deadline) = coordinator.next_deadline() else { return coordinator.into_totals() };
             tokio::select! {
                 biased;
                 Some(()) = cancels.next() => coordinator.cancel(Instant::now()),
+                Some(usage) = readings.next() => coordinator.handle_reading(usage, Instant::now()),
                 Some((index, notice)) = running.next() => coordinator.handle(index, notice, Instant::now()),
                 () = tokio::time::sleep_until(deadline.into()) => coordinator.handle_timeout(Instant::now()),
             }

@@ -1,66 +1,78 @@
 //! Merges agents' intervals into the totals of the run.
 
+use std::collections::BTreeMap;
+
 use mcpramp_model::load::Pass;
-use mcpramp_model::measure::{AgentTotals, Collator, Interval, Merge, Tally, Totals};
+use mcpramp_model::measure::{AgentTotals, Collator, Interval, Merge, Second, Shape, Totals, Usage};
 use mcpramp_model::plan::Plan;
 
 const SATURATED_PERCENT: u32 = 90;
 
-pub(crate) struct Ledger<'a> {
+pub struct Ledger<'a> {
     plan: &'a Plan,
+    shape: Shape,
     pass: Pass,
     collator: Collator,
-    pub(crate) totals: Totals,
+    /// These two are by second, until that is closed.
+    ended: BTreeMap<i64, Vec<u64>>,
+    readings: BTreeMap<i64, Usage>,
+    pub totals: Totals,
 }
 
 impl<'a> Ledger<'a> {
-    pub(crate) fn new(plan: &'a Plan, agents: Vec<AgentTotals>) -> Self {
-        let (warmup, measured, workflow_peak_active) =
-            (Tally::new(plan), Tally::new(plan), vec![0; plan.workflows.len()]);
-        let totals = Totals { warmup, measured, workflow_peak_active, agents, ..Totals::default() };
-        Self { plan, pass: Pass::Warmup, collator: Collator::new(0, 0), totals }
+    pub fn new(plan: &'a Plan, agents: Vec<AgentTotals>) -> Self {
+        let (shape, collator) = (plan.shape(), Collator::new(0, 0));
+        let (ended, readings, totals) =
+            (BTreeMap::new(), BTreeMap::new(), Totals::new(shape, plan.first_records(), agents));
+        Self { plan, shape, pass: Pass::Warmup, collator, ended, readings, totals }
     }
 
-    pub(crate) fn begin(&mut self, pass: Pass) {
+    pub fn begin(&mut self, pass: Pass) {
         self.pass = pass;
         self.collator = Collator::new(self.totals.agents.len(), self.plan.load.first_second(pass));
+        self.readings.clear();
     }
 
     /// An interval that is refused leaves no trace.
-    pub(crate) fn add(&mut self, index: usize, interval: &Interval) -> Result<(), String> {
-        if !interval.fits(self.plan) {
+    pub fn add(&mut self, index: usize, interval: Interval) -> Result<(), String> {
+        if !interval.fits(self.shape) {
             return Err("an interval does not fit the plan".into());
         }
+        let (instances, lag) = (interval.measured.instances(), interval.measured.lag.clone());
+        let Interval { second, busy_percent, generator, .. } = interval;
         self.collator.add(index, interval).map_err(|error| error.to_string())?;
-        let (agent, instances) = (&mut self.totals.agents[index], interval.measured.instances());
+        self.ended.entry(second).or_insert_with(|| vec![0; self.totals.agents.len()])[index] = instances.ended();
+        let agent = &mut self.totals.agents[index];
         agent.instances.merge(&instances);
-        agent.lag.merge(&interval.measured.lag);
+        agent.lag.merge(&lag);
+        if self.pass == Pass::Main && second >= 0 {
+            agent.effort.get_or_insert_default().merge(&generator);
+        }
         if instances.offered > 0 {
             agent.intervals += 1;
-            agent.saturated_intervals += u64::from(interval.busy_percent > SATURATED_PERCENT);
+            agent.saturated_intervals += u64::from(busy_percent > SATURATED_PERCENT);
         }
         Ok(())
     }
 
+    /// What the target itself said of its use in this second.
+    pub fn add_reading(&mut self, second: i64, usage: Usage) {
+        self.readings.insert(second, usage);
+    }
+
     /// The agent has no more intervals for this pass.
-    pub(crate) fn retire(&mut self, index: usize) {
+    pub fn retire(&mut self, index: usize) {
         self.collator.retire(index);
     }
 
     /// Books the next second that all agents have reported, and returns it.
-    pub(crate) fn close_second(&mut self) -> Option<Interval> {
-        let (interval, totals) = (self.collator.pop()?, &mut self.totals);
-        totals.warmup.merge(&interval.warmup);
-        totals.measured.merge(&interval.measured);
-        totals.transport.merge(&interval.transport);
-        totals.first_call = totals.first_call.or(interval.first_call);
-        if self.pass == Pass::Main && interval.second >= 0 {
-            totals.peak_active = totals.peak_active.max(interval.activity.peak());
-            for (peak, activity) in totals.workflow_peak_active.iter_mut().zip(&interval.workflow_activity) {
-                *peak = activity.peak().max(*peak);
-            }
-            totals.timeline.add(interval.second, &interval.measured.instances(), interval.activity.peak());
-        }
-        Some(interval)
+    pub fn close_second(&mut self) -> Option<Second> {
+        let mut interval = self.collator.pop()?;
+        interval.target = self.readings.get(&interval.second).copied().unwrap_or(interval.target);
+        self.readings.retain(|second, _| *second > interval.second);
+        let ended = self.ended.remove(&interval.second).unwrap_or_default();
+        let second = Second { pass: self.pass, interval, ended };
+        self.totals.book(&second);
+        Some(second)
     }
 }

@@ -9,6 +9,7 @@ mod ledger;
 mod member;
 mod progress;
 
-pub use fleet::Fleet;
-pub use member::Address;
+pub use fleet::{Fleet, News};
+pub use ledger::Ledger;
+pub use member::{Address, root_cause};
 pub use progress::{Phase, Progress};

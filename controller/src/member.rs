@@ -64,7 +64,8 @@ struct Line {
     notices: Streaming<wire::Notice>,
 }
 
-fn root_cause(error: &(dyn Error + 'static)) -> String {
+/// The innermost message, which is the only one that says what happened.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
     root.downcast_ref::<tonic::Status>().map_or_else(|| root.to_string(), |status| status.message().into())
 }

@@ -33,6 +33,8 @@ pub enum Phase {
     Measuring,
     /// Nothing new is started.
     Draining,
+    /// Nothing is in flight, and the target is watched.
+    Cooldown,
 }
 
 pub(crate) struct Meter<'a> {
@@ -68,8 +70,11 @@ impl<'a> Meter<'a> {
             }
             _ => (0.0, None),
         };
+        let active = interval.activity.samples.last().copied().unwrap_or(0);
+        let is_idle = fraction_done >= 1.0 && latest.offered + active == 0;
         let phase = match totals.ending {
             Ending::Completed if is_warmup => Phase::Warmup,
+            Ending::Completed if is_idle && !self.plan.watch.cooldown.is_zero() => Phase::Cooldown,
             Ending::Completed if fraction_done <= 1.0 => Phase::Measuring,
             _ => Phase::Draining,
         };
@@ -81,7 +86,7 @@ impl<'a> Meter<'a> {
             succeeded_per_s: latest.succeeded,
             succeeded: so_far.succeeded,
             unsuccessful: so_far.unsuccessful(),
-            active: interval.activity.samples.last().copied().unwrap_or(0),
+            active,
             latency,
         }
     }

@@ -41,6 +41,14 @@ impl Context {
         self.target.as_ref().is_some_and(|target| matches!(target.server, Server::Stdio(_)))
     }
 
+    pub fn http_servers(&self) -> impl Iterator<Item = &HttpServer> {
+        let mcp = self
+            .target
+            .iter()
+            .filter_map(|target| if let Server::Http(server) = &target.server { Some(&**server) } else { None });
+        mcp.chain(&self.origins)
+    }
+
     /// Names what is tested, without any secret.
     pub fn subject(&self) -> String {
         let origins = self.origins.iter().map(|origin| show_url(&origin.url));

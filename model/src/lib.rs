@@ -27,6 +27,7 @@ pub mod target;
 pub mod template;
 pub mod tokens;
 pub mod tool;
+pub mod trace;
 pub mod walk;
 
 #[cfg(test)]

@@ -9,6 +9,8 @@ pub const INSTANCES: u64 = 1 << 52;
 pub const USERS: u64 = 10_000_000;
 pub const STAGES: usize = 10_000;
 pub const STEPS: usize = 1_000;
+/// In the records of the first instances together.
+pub const RECORDED_STEPS: usize = 250_000;
 pub const TOTAL_WEIGHT: u64 = 1_000_000;
 pub const THREADS: u32 = 1_024;
 pub const DATA_BYTES: u64 = 1 << 30;
@@ -18,5 +20,6 @@ pub const LIST_PAGES: usize = 10_000;
 pub const INPUT_ROUNDS: usize = 100;
 pub const CAPTURES: usize = 10_000;
 pub const SCENARIO_BYTES: u64 = 16 << 20;
+pub const REPORT_BYTES: u64 = 256 << 20;
 pub const SESSIONS: u64 = 100_000;
 pub const PROCESSES: u64 = 1_024;

@@ -25,7 +25,7 @@ pub struct Pick {
 }
 
 impl Mix {
-    pub(crate) fn new(weights: impl IntoIterator<Item = NonZeroU64>, seed: Seed) -> Self {
+    pub fn new(weights: impl IntoIterator<Item = NonZeroU64>, seed: Seed) -> Self {
         let mut end = 0;
         let cards = weights.into_iter().map(|weight| {
             end += weight.get();
@@ -91,7 +91,7 @@ pub(crate) fn reduce(weights: &[Weight]) -> Result<Vec<NonZeroU64>, Mistake> {
     Ok(reduced)
 }
 
-pub(crate) fn check_total(weights: impl Iterator<Item = NonZeroU64>) -> Result<(), Mistake> {
+pub fn check_total(weights: impl Iterator<Item = NonZeroU64>) -> Result<(), Mistake> {
     if weights.map(|weight| u128::from(weight.get())).sum::<u128>() > limits::TOTAL_WEIGHT.into() {
         let remedy = format!("Use whole numbers that add up to at most {}.", limits::TOTAL_WEIGHT);
         return Err(Mistake::new("the weights are too fine", remedy));

@@ -13,12 +13,12 @@ use crate::discovery::Discovery;
 use crate::gate::Gate;
 use crate::limits;
 use crate::load::Load;
+use crate::measure::{FIRST_RECORDS, Shape};
 use crate::mistake::{Mistake, suggest};
 use crate::mix::{self, Mix, Pick, Weight};
-use crate::quantity::Offset;
 use crate::random::Seed;
 use crate::rows::{RowOrder, Rows};
-use crate::scenario::{self, Caps, Scenario};
+use crate::scenario::{self, Caps, Scenario, Watch};
 use crate::step::{Action, Input, List, Step};
 use crate::tokens::TokenMethod;
 
@@ -32,6 +32,7 @@ pub struct Plan {
     pub context: Context,
     pub load: Load,
     pub caps: Caps,
+    pub watch: Watch,
     pub workflows: Vec<Workflow>,
     pub setup: Vec<Step>,
     pub teardown: Vec<Step>,
@@ -107,7 +108,7 @@ impl Plan {
         let weights = mix::reduce(&workflows.iter().map(|workflow| workflow.weight).collect::<Vec<_>>())?;
         let weighed = |(scenario::Workflow { name, steps, table, .. }, weight)| Workflow { name, weight, steps, table };
         let workflows = workflows.into_iter().zip(weights).map(weighed).collect();
-        let Scenario { row_order, parameters, gates, token_method, .. } = scenario;
+        let Scenario { watch, row_order, parameters, gates, token_method, .. } = scenario;
         let (tables, warnings) = (tables.into(), Vec::new());
         let plan = Self {
             run_id,
@@ -116,6 +117,7 @@ impl Plan {
             context,
             load,
             caps,
+            watch,
             workflows,
             setup,
             teardown,
@@ -234,20 +236,14 @@ impl Plan {
         self.workflows.iter().enumerate().map(source).collect()
     }
 
-    /// How many measured instances each workflow is owed by the instant at which the run was stopped, if it was.
-    /// `None` where only the run itself can tell.
-    pub fn scheduled(&self, stopped_at: Option<Offset>) -> Option<Vec<u64>> {
-        let mix = self.mix();
-        match &self.load {
-            Load::Open(schedule) => {
-                let timetable = schedule.timetable(self.seed);
-                let (whole, rest) = timetable.due_before(stopped_at.unwrap_or(Offset::NEVER));
-                let mut counts = mix.count(whole);
-                rest.for_each(|n| counts[mix.pick(n).workflow] += 1);
-                Some(counts)
-            }
-            Load::Closed(users) => users.measured().filter(|_| stopped_at.is_none()).map(|numbers| mix.count(numbers)),
-        }
+    pub fn shape(&self) -> Shape {
+        Shape { workflows: self.workflows.len(), steps: self.steps().count() }
+    }
+
+    /// How many of the first instances get a record: fewer, if very long workflows would make the report huge.
+    pub fn first_records(&self) -> usize {
+        let longest = self.workflows.iter().map(|workflow| workflow.steps.len()).fold(1, usize::max);
+        FIRST_RECORDS.min(limits::RECORDED_STEPS / longest)
     }
 }
 

@@ -114,7 +114,7 @@ pub fn show_duration(duration: Duration) -> String {
 }
 
 /// Nanoseconds since the measured duration began. The warm-up lies at negative offsets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Offset(pub i64);
 
 impl Offset {

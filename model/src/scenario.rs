@@ -16,8 +16,10 @@ use crate::mix::Weight;
 use crate::quantity::parse_count;
 use crate::random::Seed;
 use crate::rows::{RowOrder, Rows};
-use crate::step::Step;
+use crate::step::{Request, Step};
+use crate::target::HttpServer;
 use crate::tokens::TokenMethod;
+use crate::trace::Sampling;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -29,6 +31,9 @@ pub struct Scenario {
     pub context: Context,
     pub load: Load,
     pub caps: Caps,
+    pub watch: Watch,
+    /// Where the target says how much memory and CPU it uses.
+    pub target_metrics: Option<HttpServer>,
     /// With none, whichever tools are safe and possible to call.
     pub workflows: Vec<Workflow<Weight>>,
     /// For those tools.
@@ -60,6 +65,16 @@ impl Workflow<Weight> {
     pub fn of_one(step: Step, weight: Weight) -> Self {
         Self { name: step.name.clone(), weight, steps: vec![step], table: None }
     }
+}
+
+/// What agents observe besides their tallies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    /// How long the target is watched after the last instance has ended.
+    pub cooldown: Duration,
+    /// Whether they send a record of every instance.
+    pub streams_records: bool,
+    pub traces: Option<Sampling>,
 }
 
 /// Limits on the whole fleet, except where one says otherwise.
@@ -111,6 +126,8 @@ impl Scenario {
             context,
             load,
             caps: Caps::default(),
+            watch: Watch::default(),
+            target_metrics: None,
             workflows: Vec::new(),
             answers: Answers::default(),
             setup: Vec::new(),
@@ -154,9 +171,17 @@ impl Scenario {
             )
         } else if !is_stdio && processes.is_some() {
             ("--processes is for stdio servers", "For an HTTP server, use --sessions and --connections.")
+        } else if self.watch.traces.is_some() && self.sends_header("traceparent") {
+            ("a traceparent header contradicts the traces of --otlp", "Leave it out, or set OTEL_TRACES_EXPORTER=none.")
         } else {
             return Ok(());
         };
         Err(Mistake::new(cause, remedy))
+    }
+
+    fn sends_header(&self, name: &str) -> bool {
+        let in_step = |step: &Step| matches!(&step.request, Request::Http(http) if http.headers.iter().any(|(own, _)| own == name));
+        self.steps().any(in_step)
+            || self.context.http_servers().flat_map(|server| &server.headers).any(|header| header.name == name)
     }
 }

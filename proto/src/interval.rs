@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use mcpramp_model::measure::{
-    Activity, ClassCounts, Distribution, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval, Merge,
-    NamedTimes, StepTally, Summary, Tally, TextSample, TransportTally, micros,
+    Activity, ClassCounts, Distribution, Effort, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval,
+    Merge, NamedTimes, Packed, Records, StepTally, Summary, Tally, TextSample, TransportTally, Usage, micros,
 };
 use mcpramp_model::quantity::Offset;
 
-use crate::{Malformed, wire};
+use crate::{Malformed, from_json, to_json, wire};
 
 /// Far above any count of one interval, and low enough that no sum of them overflows.
 const LARGEST_COUNT: u64 = 1 << 40;
@@ -40,6 +40,7 @@ macro_rules! wire_fields {
     };
 }
 
+wire_fields!(Effort { cpu_us, throttled_us });
 wire_fields!(Activity { samples, worker_peak });
 wire_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, interrupted, crowded_out, latency });
 wire_fields!(StepTally {
@@ -64,6 +65,7 @@ wire_fields!(TransportTally {
     dns,
     connect,
     tls,
+    local_connections,
     requests,
     cold_requests,
     resent_requests,
@@ -92,10 +94,14 @@ impl Wired for Interval {
             workflow_activity: self.workflow_activity.to_wire(),
             first_call_us: self.first_call.map(micros),
             busy_percent: self.busy_percent,
+            records_json: if self.records == Records::default() { Vec::new() } else { to_json(&self.records) },
+            generator: Some(self.generator.to_wire()),
+            target: Some(wire::Usage { memory_bytes: self.target.memory_bytes, millicores: self.target.millicores }),
         }
     }
 
     fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
+        let wire::Usage { memory_bytes, millicores } = wire.target.unwrap_or_default();
         Ok(Self {
             second: wire.second,
             warmup: Wired::from_wire(wire.warmup.unwrap_or_default())?,
@@ -105,6 +111,9 @@ impl Wired for Interval {
             workflow_activity: Wired::from_wire(wire.workflow_activity)?,
             first_call: wire.first_call_us.map(Duration::from_micros),
             busy_percent: wire.busy_percent,
+            records: if wire.records_json.is_empty() { Records::default() } else { from_json(&wire.records_json)? },
+            generator: Wired::from_wire(wire.generator.unwrap_or_default())?,
+            target: Usage { memory_bytes, millicores },
         })
     }
 }
@@ -161,16 +170,16 @@ impl Wired for Distribution {
     type Wire = Option<wire::Distribution>;
 
     fn to_wire(&self) -> Self::Wire {
-        let (histogram, Summary { min, max, sum }) = self.encode()?;
-        Some(wire::Distribution { histogram, min, max, sum_low: sum as u64, sum_high: (sum >> 64) as u64 })
+        let Packed { gaps, counts, summary: Summary { min, max, sum } } = self.packed()?.into_owned();
+        Some(wire::Distribution { gaps, counts, min, max, sum_low: sum as u64, sum_high: (sum >> 64) as u64 })
     }
 
     fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
-        let Some(wire::Distribution { histogram, min, max, sum_low, sum_high }) = wire else {
+        let Some(wire::Distribution { gaps, counts, min, max, sum_low, sum_high }) = wire else {
             return Ok(Self::default());
         };
         let sum = u128::from(sum_high) << 64 | u128::from(sum_low);
-        Self::decode(&histogram, Summary { min, max, sum }).map_err(Malformed::new)
+        Self::try_from(Some(Packed { gaps, counts, summary: Summary { min, max, sum } })).map_err(Malformed::new)
     }
 }
 
@@ -275,7 +284,7 @@ mod tests {
     #[test]
     fn a_histogram_that_claims_a_huge_size_is_refused() {
         let mut wire = interval().to_wire();
-        wire.measured.as_mut().unwrap().steps[0].latency.as_mut().unwrap().histogram[4..8].fill(0xff);
+        wire.measured.as_mut().unwrap().steps[0].latency.as_mut().unwrap().gaps[2] = u64::MAX;
         assert_eq!(
             Interval::from_wire(wire).unwrap_err().to_string(),
             "a message was malformed: a histogram is corrupt"

@@ -20,6 +20,7 @@ pub enum Notice {
     Transcript(Box<Transcript>),
     Ready,
     Interval(Box<Interval>),
+    RecordLines(Vec<u8>),
     Warmed,
     /// With what happened after the last interval.
     Finished(TransportTally),
@@ -43,6 +44,7 @@ impl From<Notice> for wire::Notice {
             Notice::Transcript(transcript) => Kind::TranscriptJson(to_json(&transcript)),
             Notice::Ready => Kind::Ready(wire::Empty {}),
             Notice::Interval(interval) => Kind::Interval(interval.to_wire()),
+            Notice::RecordLines(lines) => Kind::RecordLines(lines),
             Notice::Warmed => Kind::Warmed(wire::Empty {}),
             Notice::Finished(transport) => Kind::Finished(transport.to_wire()),
             Notice::Refusal(Mistake { cause, remedy, .. }) => Kind::Refusal(wire::Refusal { cause, remedy }),
@@ -64,6 +66,7 @@ impl TryFrom<wire::Notice> for Notice {
             Kind::TranscriptJson(json) => Self::Transcript(from_json(&json)?),
             Kind::Ready(_) => Self::Ready,
             Kind::Interval(interval) => Self::Interval(Box::new(Interval::from_wire(interval)?)),
+            Kind::RecordLines(lines) => Self::RecordLines(lines),
             Kind::Warmed(_) => Self::Warmed,
             Kind::Finished(transport) => Self::Finished(Wired::from_wire(transport)?),
             Kind::Refusal(wire::Refusal { cause, remedy }) => Self::Refusal(Mistake::new(cause, remedy)),

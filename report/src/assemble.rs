@@ -1,115 +1,90 @@
 //! From what a run measured to its report.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mcpramp_model::discovery;
 use mcpramp_model::load::Load;
 use mcpramp_model::measure::{
-    AgentTotals, Distribution, Ending, InstanceTally, Merge, NamedTimes, StepTally, Totals, TransportTally,
+    Abort, AgentTotals, Distribution, Ending, ErrorClass, InstanceTally, Merge, NamedTimes, Record, StepTally, Summary,
+    Totals, TransportTally, micros, millis,
 };
-use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
-use mcpramp_model::walk::{StepRecord, Transcript};
+use mcpramp_model::walk::Transcript;
 
 use crate::document::*;
-use crate::stats::{millis, rounded};
-use crate::{Discovery, PlanSummary, Server, Stats, gates, judge, tokens};
+use crate::prologue::walked;
+use crate::stats::rounded;
+use crate::{Prologue, Stats, gates, observations, tokens};
 
-/// All that happened in one run.
-pub struct Measured<'a> {
-    pub discovery: Option<&'a discovery::Discovery>,
-    pub setup: &'a Transcript,
-    pub totals: &'a Totals,
-    /// Or why it could not be walked.
-    pub teardown: &'a Result<Transcript, String>,
-    pub started_at: SystemTime,
-}
+const TOLERATED_LAG: Duration = Duration::from_millis(20);
+const INTERVALS_TO_JUDGE_SATURATION: u64 = 3;
 
 impl Report {
-    pub fn new(plan: &Plan, run: &Measured<'_>) -> Self {
-        let Measured { discovery: found, setup, totals, teardown, started_at } = *run;
-        let (redactor, measured, elapsed) = (plan.context.secrets.redactor(), &totals.measured, elapsed(plan, totals));
-        let (mut transport, walks) = (totals.transport.clone(), [setup].into_iter().chain(teardown.as_ref().ok()));
-        found
-            .map(|found| &found.transport)
-            .into_iter()
-            .chain(walks.map(|walk| &walk.transport))
-            .for_each(|more| transport.merge(more));
-        let (discovery, steps) =
-            (found.map(|found| Discovery::new(found, plan.token_method, &redactor)), steps(plan, totals));
-        let workflows = workflows(
-            plan,
-            totals,
-            elapsed,
-            &steps,
-            discovery.as_ref().map_or(0, |discovery| discovery.tools_list.tokens),
-        );
+    /// The totals must have the prologue's shape. `teardown` is its transcript, or why it could not be walked.
+    pub fn new(prologue: &Prologue, totals: &Totals, teardown: &Result<Transcript, String>) -> Self {
+        let Prologue { run, plan, server, discovery, setup, mut transport, .. } = prologue.clone();
+        let (measured, warmup, elapsed) = (&totals.measured, totals.warmup.instances(), elapsed(prologue, totals));
+        transport.merge(&totals.transport);
+        teardown.iter().for_each(|walk| transport.merge(&walk.transport));
+        let steps = steps(prologue, totals);
+        let workflows = workflows(prologue, totals, elapsed, &steps);
         let scheduled = workflows.iter().map(|workflow| workflow.instances.scheduled).sum();
         let instances = Instances::new(&measured.instances(), scheduled, totals.peak_active, elapsed);
-        let mut judgement = judge::judge(plan, totals, &instances);
-        let may_have_left_things = judgement.note_what_is_undone(plan, totals, teardown);
-        let in_workflows = plan
-            .step_ranges()
-            .into_iter()
-            .zip(&workflows)
-            .flat_map(|(range, workflow)| steps[range].iter().map(|step| (step, &workflow.instances)));
-        let in_workflows: Vec<_> = in_workflows.collect();
-        let gates = plan
-            .gates
-            .iter()
-            .map(|gate| gates::judge(gate, &instances, &in_workflows, elapsed.as_secs_f64()))
-            .collect();
-        let warmup = totals.warmup.instances();
-        let errors = measured.errors.largest_first().into_iter().map(|group| ErrorGroup {
-            step: steps[group.step].name.clone(),
-            class: group.example.class.to_string(),
-            message: group.example.message,
-            count: group.count,
-        });
-        Self {
+        let in_workflows: Vec<_> =
+            steps.iter().zip(plan.workflow_of_each_step().map(|index| &workflows[index].instances)).collect();
+        let gates =
+            prologue.gates.iter().map(|gate| gates::judge(gate, &instances, &in_workflows, elapsed.as_secs_f64()));
+        let (status, abort_reason) = match totals.ending {
+            Ending::Completed => (Status::Completed, None),
+            Ending::Cancelled(_) => (Status::Cancelled, None),
+            Ending::Aborted(_, Abort::NoAgentLeft) => (Status::Aborted, Some("no agent was left".into())),
+            Ending::Aborted(_, Abort::ControllerEnded) => {
+                (Status::Aborted, Some("its controller ended before it did".into()))
+            }
+        };
+        let (undone, agents) =
+            (undone(prologue, totals, teardown), totals.agents.iter().map(|agent| Agent::new(agent, totals.ending)));
+        let agents: Vec<_> = agents.collect();
+        let is_unknown =
+            plan.steps().any(|step| step.always) && agents.iter().any(|agent| agent.status == AgentStatus::Lost);
+        let named = |record: &Record| {
+            record.without_messages().named(|index| workflows[index].name.clone(), |index| steps[index].name.clone())
+        };
+        let mut report = Self {
             format: FORMAT,
-            run: Run {
-                id: plan.run_id.clone(),
-                name: plan.name.clone(),
-                status: match totals.ending {
-                    Ending::Completed => Status::Completed,
-                    Ending::Cancelled(_) => Status::Cancelled,
-                    Ending::Aborted(_) => Status::Aborted,
-                },
-                seed: plan.seed.0,
-                started_at: humantime::format_rfc3339_millis(started_at).to_string(),
-                elapsed_s: millis(elapsed) / 1000.0,
-                version: env!("CARGO_PKG_VERSION").into(),
-            },
-            plan: PlanSummary::new(plan, &redactor),
-            server: found.map(|found| Server::new(&found.opening, &redactor)),
-            valid: judgement.validity_problems.is_empty(),
-            validity_problems: judgement.validity_problems,
-            failures: judgement.failures,
-            observations: judgement.observations,
-            token_method: plan.token_method.to_string(),
+            run: Run { status, abort_reason, elapsed_s: micros(elapsed) as f64 / 1e6, ..run },
+            server,
+            valid: true,
+            validity_problems: Vec::new(),
+            failures: Vec::new(),
+            observations: Vec::new(),
+            token_method: prologue.token_method.to_string(),
             discovery,
-            setup: walked(setup),
+            setup,
             teardown: teardown.as_ref().map(walked).unwrap_or_default(),
-            may_have_left_things,
-            gates,
+            may_have_left_things: undone.always_steps > 0 || undone.teardown.is_some() || is_unknown,
+            undone,
+            gates: gates.collect(),
             warmup: Warmup {
                 first_call_ms: totals.first_call.map(millis),
                 scheduled: warmup.offered,
                 succeeded: warmup.succeeded,
                 latency_ms: latency(&warmup),
             },
+            errors: errors(totals, &steps),
+            records: totals.records.all().into_iter().map(named).collect(),
+            plan,
             instances,
             workflows,
-            errors: errors.collect(),
             steps,
             lag_ms: Stats::millis(&measured.lag),
+            shortfalls: shortfalls(totals),
             connections: Connections::new(&transport),
             sessions: Sessions::new(&transport),
             auth: Auth { tokens_fetched: transport.tokens_fetched, failed_renewals: transport.token_failures },
-            agents: totals.agents.iter().map(Agent::new).collect(),
-            timeline: timeline(plan, totals),
+            agents,
+            seconds_per_point: totals.timeline.seconds_per_point(),
+            timeline: timeline(prologue, totals),
             histograms: Histograms {
                 latency_us: histogram(&measured.instances().latency),
                 lag_us: histogram(&measured.lag),
@@ -117,13 +92,18 @@ impl Report {
                 step_latency_us: measured.steps.iter().map(|step| histogram(&step.latency)).collect(),
                 step_service_us: measured.steps.iter().map(|step| histogram(&step.service)).collect(),
             },
-        }
+        };
+        report.judge();
+        report.observations = observations::observe(&report);
+        report
     }
 }
 
-fn elapsed(plan: &Plan, totals: &Totals) -> Duration {
-    let planned_end = plan.load.duration().map(|duration| Offset::ZERO + duration);
-    let end = planned_end.into_iter().chain(totals.ending.stopped_at()).min();
+fn elapsed(prologue: &Prologue, totals: &Totals) -> Duration {
+    let planned_end = prologue.load.duration().map(|duration| Offset::ZERO + duration);
+    // A number of instances that have all ended was stopped in its cooldown, which is no measured time.
+    let is_done = prologue.plan.requests.is_some_and(|requests| totals.measured.instances().ended() >= requests);
+    let end = planned_end.into_iter().chain(totals.ending.stopped_at().filter(|_| !is_done)).min();
     end.max(totals.measured.last_completion).unwrap_or_default().since(Offset::ZERO)
 }
 
@@ -131,56 +111,78 @@ fn latency(tally: &InstanceTally) -> Stats {
     Stats::latency(&tally.latency, tally.succeeded, tally.dropped)
 }
 
-fn walked(transcript: &Transcript) -> Vec<WalkedStep> {
-    let step = |record: &StepRecord| WalkedStep {
-        name: record.name.clone(),
-        latency_ms: record.skipped.is_none().then(|| millis(record.latency)),
-        error: record.failure.as_ref().map(|failure| transcript.secrets.redactor().redact(&failure.to_string()).into()),
-    };
-    transcript.steps.iter().map(step).collect()
+fn errors(totals: &Totals, steps: &[Step]) -> Vec<ErrorGroup> {
+    let mut groups = totals.measured.errors.clone();
+    groups.trim();
+    let shown = groups.largest_first().into_iter().map(|group| ErrorGroup {
+        step: steps[group.step].name.clone(),
+        class: group.example.class.to_string(),
+        message: group.example.message,
+        count: group.count,
+    });
+    shown.collect()
 }
 
-fn workflows(plan: &Plan, totals: &Totals, elapsed: Duration, steps: &[Step], tool_list_tokens: u64) -> Vec<Workflow> {
-    let ranges = plan.step_ranges();
-    let owed = plan.scheduled(totals.ending.stopped_at());
+fn undone(prologue: &Prologue, totals: &Totals, teardown: &Result<Transcript, String>) -> Undone {
+    let tallies =
+        [&totals.warmup, &totals.measured].into_iter().flat_map(|tally| prologue.plan.steps().zip(&tally.steps));
+    Undone {
+        always_steps: tallies
+            .filter(|(step, _)| step.always)
+            .map(|(_, tally)| tally.skipped + tally.errors.total())
+            .sum(),
+        teardown: match teardown {
+            Ok(walked) => walked.failure().map(|(step, failure)| format!("its step {step} failed: {failure}")),
+            Err(reason) => Some(reason.clone()),
+        },
+    }
+}
+
+fn shortfalls(totals: &Totals) -> Shortfalls {
+    let (measured, mut service) = (&totals.measured, Distribution::default());
+    measured.steps.iter().for_each(|step| service.merge(&step.service));
+    let tolerated_lag = micros(TOLERATED_LAG).max(service.permille(500).unwrap_or(0) / 10);
+    let InstanceTally { dropped, crowded_out, .. } = measured.instances();
+    Shortfalls {
+        late: measured.lag.count_above(tolerated_lag).max(dropped.saturating_sub(crowded_out)),
+        late_after_ms: tolerated_lag as f64 / 1000.0,
+        starved: measured.steps.iter().map(|step| step.errors.of(ErrorClass::Generator)).sum(),
+        crowded_out,
+    }
+}
+
+fn workflows(prologue: &Prologue, totals: &Totals, elapsed: Duration, steps: &[Step]) -> Vec<Workflow> {
+    let owed = prologue.load.scheduled(prologue.seed(), &prologue.mix(), totals.ending.stopped_at());
+    let tool_list_tokens = prologue.discovery.as_ref().map_or(0, |discovery| discovery.tools_list.tokens);
+    let mut steps = steps.iter();
     let workflow = |(index, tally): (usize, &InstanceTally)| {
         // An agent that hears of a cancel late has started instances beyond it, and those were scheduled too.
         let scheduled = owed.as_ref().map_or(0, |owed| owed[index]).max(tally.offered).max(tally.ended());
         let instances = Instances::new(tally, scheduled, totals.workflow_peak_active[index], elapsed);
-        let turns = plan.workflows[index]
-            .steps
-            .iter()
-            .zip(&steps[ranges[index].clone()])
-            .filter(|(planned, _)| planned.action().is_some());
-        let tokens: Option<Vec<_>> = turns.map(|(_, step)| Some(step.tokens.mean? + tool_list_tokens as f64)).collect();
-        let tokens_per_task =
-            tokens.filter(|turns| !turns.is_empty()).map(|turns| turns.iter().sum::<f64>().ceil() as u64);
-        Workflow { name: plan.workflows[index].name.clone(), instances, tokens_per_task }
+        let planned = &prologue.plan.workflows[index];
+        let turns: Vec<_> =
+            planned.steps.iter().zip(&mut steps).filter(|(planned, _)| planned.path.is_none()).collect();
+        let tokens: Option<f64> = turns.iter().map(|(_, step)| Some(step.tokens.mean? + tool_list_tokens as f64)).sum();
+        let tokens_per_task = tokens.filter(|_| !turns.is_empty()).map(|tokens| tokens.ceil() as u64);
+        Workflow { name: planned.name.clone(), instances, tokens_per_task }
     };
     totals.measured.workflows.iter().enumerate().map(workflow).collect()
 }
 
 impl Instances {
-    fn new(tally: &InstanceTally, scheduled: u64, peak_active: u64, elapsed: Duration) -> Self {
+    pub(crate) fn counts(tally: &InstanceTally) -> Self {
         let InstanceTally { succeeded, partial, failed, dropped, interrupted, .. } = *tally;
-        let per_s = if elapsed.is_zero() { 0.0 } else { rounded(succeeded as f64 / elapsed.as_secs_f64()) };
-        let lost = scheduled - tally.ended();
-        Self {
-            scheduled,
-            succeeded,
-            partial,
-            failed,
-            dropped,
-            interrupted,
-            lost,
-            per_s,
-            peak_active,
-            latency_ms: latency(tally),
-        }
+        Self { succeeded, partial, failed, dropped, interrupted, ..Self::default() }
+    }
+
+    fn new(tally: &InstanceTally, scheduled: u64, peak_active: u64, elapsed: Duration) -> Self {
+        let per_s = if elapsed.is_zero() { 0.0 } else { rounded(tally.succeeded as f64 / elapsed.as_secs_f64()) };
+        let (lost, latency_ms) = (scheduled - tally.ended(), latency(tally));
+        Self { scheduled, lost, per_s, peak_active, latency_ms, ..Self::counts(tally) }
     }
 }
 
-fn steps(plan: &Plan, totals: &Totals) -> Vec<Step> {
+fn steps(Prologue { plan, token_method, .. }: &Prologue, totals: &Totals) -> Vec<Step> {
     let time = |tally: &StepTally| {
         [&tally.latency, &tally.failure_latency]
             .iter()
@@ -188,10 +190,10 @@ fn steps(plan: &Plan, totals: &Totals) -> Vec<Step> {
             .map(|summary| summary.sum as f64)
             .sum::<f64>()
     };
-    let workflows = plan.workflows.iter().zip(&totals.measured.workflows).zip(plan.step_ranges());
-    let planned = workflows.flat_map(|((workflow, tally), range)| {
-        let total_time: f64 = totals.measured.steps[range].iter().map(time).sum();
-        workflow.steps.iter().map(move |step| (&step.name, &workflow.name, tally.dropped, total_time))
+    let mut times = vec![0.0; plan.workflows.len()];
+    plan.workflow_of_each_step().zip(&totals.measured.steps).for_each(|(index, tally)| times[index] += time(tally));
+    let planned = plan.steps().zip(plan.workflow_of_each_step()).map(|(step, index)| {
+        (&step.name, &plan.workflows[index].name, totals.measured.workflows[index].dropped, times[index])
     });
     let step = |((name, workflow, dropped, total_time), tally): ((&String, &String, u64, f64), &StepTally)| Step {
         name: name.clone(),
@@ -207,7 +209,7 @@ fn steps(plan: &Plan, totals: &Totals) -> Vec<Step> {
         failure_latency_ms: Stats::millis(&tally.failure_latency),
         response_bytes: Stats::new(&tally.response_bytes, 1.0),
         text_bytes: Stats::new(&tally.text_bytes, 1.0),
-        tokens: tokens::in_results(plan.token_method, tally),
+        tokens: tokens::in_results(*token_method, tally),
         media_bytes: Stats::new(&tally.media_bytes, 1.0),
         wait_ms: Stats::millis(&tally.wait),
         transfer_ms: Stats::millis(&tally.transfer),
@@ -226,6 +228,7 @@ impl Connections {
     fn new(tally: &TransportTally) -> Self {
         Self {
             opened: tally.connect.count(),
+            local: tally.local_connections,
             requests: tally.requests,
             reused: tally.requests.saturating_sub(tally.cold_requests),
             resent: tally.resent_requests,
@@ -246,16 +249,25 @@ impl Sessions {
             setup_ms: Stats::millis(&tally.session_setup),
             server_requests: tally.server_requests,
             skipped_lines: tally.skipped_lines,
+            stray_responses: tally.stray_responses,
         }
     }
 }
 
 impl Agent {
-    fn new(agent: &AgentTotals) -> Self {
+    fn new(agent: &AgentTotals, ending: Ending) -> Self {
+        let is_orphaned = matches!(ending, Ending::Aborted(_, Abort::ControllerEnded));
+        let seconds = |micros: u64| rounded(micros as f64 / 1e6);
         Self {
             name: agent.name.clone(),
-            status: if agent.loss.is_some() { AgentStatus::Lost } else { AgentStatus::Finished },
-            instances: agent.instances.ended(),
+            status: if agent.loss.is_some() || is_orphaned { AgentStatus::Lost } else { AgentStatus::Finished },
+            loss: agent.loss.clone(),
+            instances: agent.ended,
+            unsuccessful: (!is_orphaned).then(|| agent.instances.unsuccessful()),
+            saturated: agent.intervals >= INTERVALS_TO_JUDGE_SATURATION
+                && agent.saturated_intervals > agent.intervals / 2,
+            cpu_s: agent.effort.map(|effort| seconds(effort.cpu_us)),
+            throttled_s: agent.effort.map(|effort| seconds(effort.throttled_us)),
             workers: agent.workers as u64,
             cpus: agent.host.cpus,
             os: agent.host.os.clone(),
@@ -265,13 +277,14 @@ impl Agent {
     }
 }
 
-fn timeline(plan: &Plan, totals: &Totals) -> Vec<Point> {
+fn timeline(prologue: &Prologue, totals: &Totals) -> Vec<Point> {
     // Offers come from the schedule where there is one, so that a late or lost agent does not move or hide them.
-    let timetable = if let Load::Open(schedule) = &plan.load { Some(schedule.timetable(plan.seed)) } else { None };
+    let timetable =
+        if let Load::Open(schedule) = &prologue.load { Some(schedule.timetable(prologue.seed())) } else { None };
     let stopped_at = totals.ending.stopped_at().unwrap_or(Offset::NEVER);
     let due_before = |second| Some(timetable.as_ref()?.count_before(Offset::from_seconds(second).min(stopped_at)));
     let points = totals.timeline.points().map(|(seconds, point)| {
-        let latency = Stats::millis(&point.latency());
+        let latency = Stats::millis(&point.latency);
         Point {
             t_s: seconds.start,
             offered: due_before(seconds.end)
@@ -280,14 +293,21 @@ fn timeline(plan: &Plan, totals: &Totals) -> Vec<Point> {
             succeeded: point.succeeded,
             failed: point.unsuccessful,
             active: point.peak_active,
+            mean_ms: latency.mean,
             p50_ms: latency.p50,
             p95_ms: latency.p95,
             p99_ms: latency.p99,
+            target_memory_bytes: point.peak_target_memory_bytes,
+            target_cores: point.mean_target_millicores().map(|millicores| millicores as f64 / 1000.0),
         }
     });
     let mut points: Vec<_> = points.collect();
     // The last interval begins as the duration ends, and is often empty.
-    points.pop_if(|last| last.t_s > 0 && last.offered + last.succeeded + last.failed + last.active == 0);
+    points.pop_if(|last| {
+        last.t_s > 0
+            && last.target_memory_bytes.is_none()
+            && last.offered + last.succeeded + last.failed + last.active == 0
+    });
     points
 }
 
@@ -295,4 +315,12 @@ fn histogram(distribution: &Distribution) -> Option<Histogram> {
     let (bytes, summary) = distribution.encode()?;
     let sum = summary.sum.try_into().unwrap_or(u64::MAX);
     Some(Histogram { hdr: BASE64_STANDARD.encode(bytes), min: summary.min, max: summary.max, sum })
+}
+
+/// Empty if there were no samples, or if a report's histogram has been damaged.
+pub(crate) fn distribution(histogram: Option<&Histogram>) -> Distribution {
+    let decode = |&Histogram { ref hdr, min, max, sum }| {
+        Distribution::decode(&BASE64_STANDARD.decode(hdr).ok()?, Summary { min, max, sum: sum.into() }).ok()
+    };
+    histogram.and_then(decode).unwrap_or_default()
 }

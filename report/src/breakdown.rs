@@ -1,8 +1,8 @@
-//! Where the time went, in lines for the terminal. All times are medians.
+//! How a run was set up and where its time went, in printable lines. Times are medians unless they say otherwise.
 
-use crate::Stats;
 use crate::document::{Connections, NamedTime, Report, Sessions, Step};
-use crate::text::{clipped, count, counted, figure, percent, size, some_of, time};
+use crate::text::{self, clipped, count, counted, figure, optional_time, percent, printable, size, some_of, time};
+use crate::{Percentile, Stats};
 
 fn median(label: &str, stats: &Stats) -> Option<String> {
     stats.p50.map(|millis| format!("{label} {}", time(millis)))
@@ -16,8 +16,43 @@ fn joined(parts: impl IntoIterator<Item = Option<String>>, separator: &str) -> O
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join(separator)).filter(|line| !line.is_empty())
 }
 
-pub(crate) fn connections(report: &Report) -> Option<String> {
-    let Connections { opened, requests, reused, resent, resumed_streams, dns_ms, connect_ms, tls_ms } =
+/// Each line with its label.
+pub(crate) fn setting(report: &Report) -> Vec<(&'static str, String)> {
+    let Report { plan, server, discovery, warmup, lag_ms, .. } = report;
+    let target = printable(&plan.target) + &server.as_ref().map(|server| format!(" ({server})")).unwrap_or_default();
+    let mut load = format!("{}; peak of {} in flight", printable(&plan.load), count(report.instances.peak_active));
+    if warmup.scheduled > 0 {
+        let failed = tallied(warmup.scheduled.saturating_sub(warmup.succeeded), "did not succeed");
+        let failed = failed.map(|failed| format!(" ({failed})")).unwrap_or_default();
+        load += &format!("; {} of warm-up{failed} left out", counted(warmup.scheduled, report.unit()));
+    }
+    if plan.cooldown_s > 0.0 {
+        load += &format!("; a cooldown of {}", text::clock(plan.cooldown_s));
+    }
+    let (chosen, skipped) = plan.choice.as_ref().map(text::choice).unzip();
+    let contact = discovery.as_ref().zip(server.as_ref());
+    let [cold_start, tool_list] = contact.map_or([None, None], |(discovery, server)| discovery.lines(server).map(Some));
+    let is_stdio = server.as_ref().is_some_and(|server| server.transport == "stdio");
+    let lags = [Percentile::P50, Percentile::P99, Percentile::Max]
+        .map(|at| format!("{} {}", at.label(), optional_time(lag_ms.at(at))));
+    let lines = [
+        ("Target", Some(target)),
+        ("Load", Some(load)),
+        ("Chosen", chosen),
+        ("Skipped", skipped.flatten()),
+        ("Cold start", cold_start),
+        (if report.has_workflows() { "First one" } else { "First call" }, Some(optional_time(warmup.first_call_ms))),
+        ("Tool list", tool_list),
+        ("Connections", connections(report)),
+        (if is_stdio { "Processes" } else { "Sessions" }, sessions(report)),
+        ("Target use", target_use(report)),
+        ("Lag", Some(format!("{} (how late they started; part of their latency)", lags.join(", ")))),
+    ];
+    lines.into_iter().filter_map(|(label, line)| Some((label, line?))).collect()
+}
+
+fn connections(report: &Report) -> Option<String> {
+    let Connections { opened, requests, reused, resent, resumed_streams, dns_ms, connect_ms, tls_ms, .. } =
         &report.connections;
     let times = joined([median("DNS", dns_ms), median("connect", connect_ms), median("TLS", tls_ms)], ", ")?;
     let opened = format!("{} opened ({times}), reused for {} of requests", count(*opened), percent(*reused, *requests));
@@ -33,10 +68,19 @@ pub(crate) fn connections(report: &Report) -> Option<String> {
     )
 }
 
-pub(crate) fn sessions(report: &Report) -> Option<String> {
+fn sessions(report: &Report) -> Option<String> {
     let Sessions { opened, closed, lost, setup_ms, server_requests, .. } = &report.sessions;
     let opened = format!("{} opened ({}), {} closed", count(*opened), median("set-up", setup_ms)?, count(*closed));
     joined([Some(opened), tallied(*lost, "lost"), tallied(*server_requests, "requests from the server answered")], ", ")
+}
+
+fn target_use(report: &Report) -> Option<String> {
+    let memory: Vec<_> = report.timeline.iter().filter_map(|point| point.target_memory_bytes).collect();
+    let sizes = || Some([memory.first()?, memory.iter().max()?, memory.last()?].map(|bytes| size(*bytes as f64)));
+    let memory =
+        sizes().map(|[first, most, last]| format!("memory {first} at first, {most} at most, {last} at the end"));
+    let cores = report.timeline.iter().filter_map(|point| point.target_cores).reduce(f64::max);
+    joined([memory, cores.map(|cores| format!("up to {:.0}% of a core", cores * 100.0))], "; ")
 }
 
 /// `None` where there is nothing to add to the step's row in the table.

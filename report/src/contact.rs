@@ -11,9 +11,9 @@ use mcpramp_model::tool::Tool;
 use mcpramp_model::walk::{self, Leg};
 use serde::{Deserialize, Serialize};
 
-use crate::stats::millis;
 use crate::text::{clipped, printable};
 use crate::{Stats, tokens};
+use mcpramp_model::measure::millis;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Server {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use mcpramp_model::measure::Record;
 use serde::{Deserialize, Serialize};
 
 use crate::{Discovery, PlanSummary, Server, Stats};
 
+/// Of reports and of journals. Within one format, a field may be added, with a default; none may change or go.
 pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,42 +29,25 @@ pub struct Report {
     pub teardown: Vec<WalkedStep>,
     /// Whether an `always` step or the teardown was left undone.
     pub may_have_left_things: bool,
+    pub undone: Undone,
     pub warmup: Warmup,
     pub instances: Instances,
     pub workflows: Vec<Workflow>,
     pub steps: Vec<Step>,
     pub lag_ms: Stats,
+    pub shortfalls: Shortfalls,
     pub connections: Connections,
     pub sessions: Sessions,
     pub auth: Auth,
     pub errors: Vec<ErrorGroup>,
     pub agents: Vec<Agent>,
+    pub seconds_per_point: i64,
     pub timeline: Vec<Point>,
     pub observations: Vec<Observation>,
     pub gates: Vec<GateResult>,
+    /// Of the first instances, the slowest, and the slowest of those that were traced; by number.
+    pub records: Vec<Record<String>>,
     pub histograms: Histograms,
-}
-
-/// What a run comes to. Each wins over those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Passed,
-    Failed,
-    Invalid,
-    Cancelled,
-}
-
-impl Report {
-    pub fn outcome(&self) -> Outcome {
-        match self {
-            Self { run: Run { status: Status::Cancelled, .. }, .. } => Outcome::Cancelled,
-            Self { valid: false, .. } => Outcome::Invalid,
-            Self { failures, gates, .. } if !failures.is_empty() || gates.iter().any(|gate| !gate.passed) => {
-                Outcome::Failed
-            }
-            _ => Outcome::Passed,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +55,7 @@ pub struct Run {
     pub id: String,
     pub name: String,
     pub status: Status,
+    pub abort_reason: Option<String>,
     pub seed: u64,
     /// RFC 3339, in UTC.
     pub started_at: String,
@@ -84,6 +70,26 @@ pub enum Status {
     Completed,
     Cancelled,
     Aborted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undone {
+    /// Those that failed or could not run, in the warm-up too.
+    pub always_steps: u64,
+    /// Why the teardown was not completed.
+    pub teardown: Option<String>,
+}
+
+/// Instances that did not go out as planned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shortfalls {
+    /// Those that the generator started over `late_after_ms` late, or dropped as too late.
+    pub late: u64,
+    pub late_after_ms: f64,
+    /// Those that failed because the generator ran out of descriptors, ports or memory.
+    pub starved: u64,
+    /// Those that were dropped because the target kept a cap full.
+    pub crowded_out: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,6 +186,8 @@ pub struct NamedTime {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Connections {
     pub opened: u64,
+    /// Those whose other end was on the agent's own machine.
+    pub local: u64,
     /// Those that got a reply.
     pub requests: u64,
     /// Those that did not have to wait for a connection to be made.
@@ -202,6 +210,8 @@ pub struct Sessions {
     pub server_requests: u64,
     /// Lines on stdout that were not JSON-RPC.
     pub skipped_lines: u64,
+    /// Responses with an id that no request had.
+    pub stray_responses: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -222,7 +232,17 @@ pub struct ErrorGroup {
 pub struct Agent {
     pub name: String,
     pub status: AgentStatus,
+    /// Why it was given up.
+    pub loss: Option<String>,
     pub instances: u64,
+    /// Partial, failed or dropped.
+    pub unsuccessful: Option<u64>,
+    /// Whether a worker had no time to spare for most of the run.
+    pub saturated: bool,
+    /// Of its whole process.
+    pub cpu_s: Option<f64>,
+    /// How long a CPU quota kept it from running.
+    pub throttled_s: Option<f64>,
     pub workers: u64,
     pub cpus: u32,
     pub os: String,
@@ -238,7 +258,7 @@ pub enum AgentStatus {
 }
 
 /// Covers the time from `t_s` to the next point. Offers count when they are due, and outcomes when they are complete.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     pub t_s: i64,
     pub offered: u64,
@@ -246,19 +266,27 @@ pub struct Point {
     /// Partial, failed or dropped.
     pub failed: u64,
     pub active: u64,
+    pub mean_ms: Option<f64>,
     pub p50_ms: Option<f64>,
     pub p95_ms: Option<f64>,
     pub p99_ms: Option<f64>,
+    /// The highest reading.
+    pub target_memory_bytes: Option<u64>,
+    /// The mean number of cores that it kept busy.
+    pub target_cores: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     pub level: Level,
     pub rule: String,
+    /// What was seen, with the figures that show it.
     pub text: String,
+    /// What to try next.
+    pub advice: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Excellent,

@@ -1,241 +1,182 @@
 //! Whose numbers these are, the target's or the generator's; and whether the target held.
 
-use std::time::Duration;
+use crate::document::{AgentStatus, Report, Run, Shortfalls, Status};
+use crate::text::time;
 
-use mcpramp_model::load::Load;
-use mcpramp_model::measure::{AgentTotals, Distribution, Ending, ErrorClass, Merge, Totals, micros};
-use mcpramp_model::plan::Plan;
-use mcpramp_model::walk::Transcript;
-
-use crate::document::{Instances, Level, Observation};
-use crate::text::{count, counted, percent, time, unit};
-
-const TOLERATED_LAG: Duration = Duration::from_millis(20);
 /// So many arrivals may go wrong on the generator's side, however short the run.
 const TOLERATED_ARRIVALS: u64 = 10;
-const INTERVALS_TO_JUDGE_SATURATION: u64 = 3;
 
-#[derive(Debug, Default)]
-pub(crate) struct Judgement {
-    pub(crate) validity_problems: Vec<String>,
-    pub(crate) failures: Vec<String>,
-    pub(crate) observations: Vec<Observation>,
+/// What a run comes to. Each wins over those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    Failed,
+    Invalid,
+    Cancelled,
 }
 
-pub(crate) fn judge(plan: &Plan, totals: &Totals, instances: &Instances) -> Judgement {
-    let (mut judgement, is_closed) = (Judgement::default(), matches!(plan.load, Load::Closed(_)));
-    let is_over_one_percent = |part: u64| u128::from(part) * 100 > instances.scheduled.into();
-    let of_all = |part| {
-        format!(
-            "{} of {} ({})",
-            count(part),
-            counted(instances.scheduled, unit(plan.steps().count(), plan.workflows.len())),
-            percent(part, instances.scheduled)
-        )
-    };
-
-    let is_aborted = matches!(totals.ending, Ending::Aborted(_));
-    let shortfalls = shortfalls(totals, instances);
-    let affected = shortfalls.iter().map(|(part, _)| part).sum();
-    let is_too_much = affected > TOLERATED_ARRIVALS && is_over_one_percent(affected);
-    if is_aborted {
-        judgement.validity_problems.push("The run was aborted, because no agent was left.".into());
-    }
-    if instances.lost > 0 && totals.agents.iter().all(|agent| agent.loss.is_none()) {
-        judgement
-            .validity_problems
-            .push("Every agent finished, yet calls are missing. This is a bug in mcpramp; please report it.".into());
-    }
-    for agent in &totals.agents {
-        if let Some(reason) = &agent.loss {
-            let text =
-                format!("Agent {} was lost: {reason}. Check its log and the network, and run again.", agent.name);
-            judgement
-                .blame_generator(is_aborted || is_closed || is_over_one_percent(instances.lost) && is_too_much, text);
-        }
-        if is_closed && is_saturated(agent) {
-            let text =
-                format!("Agent {} had a worker over 90% busy, so it set the pace. Add threads or agents.", agent.name);
-            judgement.blame_generator(true, text);
-        }
-    }
-    for (part, what_happened) in shortfalls.into_iter().filter(|(part, _)| *part > 0) {
-        judgement.blame_generator(is_too_much, format!("{} {what_happened}", of_all(part)));
-    }
-
-    let crowded_out = totals.measured.instances().crowded_out;
-    if crowded_out > 0 {
-        let text = format!(
-            "{} were never sent, because the target kept the cap on calls in flight or on connections full. \
-             Lower the rate, or raise --max-in-flight or --connections.",
-            of_all(crowded_out)
-        );
-        if is_over_one_percent(crowded_out) {
-            judgement.failures.push(text);
-        } else {
-            judgement.warn("cap", text);
-        }
-    }
-    if instances.succeeded == 0 && (instances.scheduled > instances.interrupted || totals.ending == Ending::Completed) {
-        judgement.failures.push("Nothing succeeded.".into());
-    }
-    plan.warnings.iter().for_each(|warning| judgement.warn("preflight", warning.clone()));
-    if let lines @ 1.. = totals.transport.skipped_lines {
-        judgement.warn(
-            "stdout",
-            format!(
-                "The server wrote {} to stdout that were not JSON-RPC. Send its logs to stderr.",
-                counted(lines, "line")
-            ),
-        );
-    }
-    if let strays @ 1.. = totals.transport.stray_responses {
-        judgement.warn(
-            "protocol",
-            format!(
-                "{} had an id that no request had. The calls that they were meant for may count as timeouts.",
-                counted(strays, "response")
-            ),
-        );
-    }
-    if let failures @ 1.. = totals.transport.token_failures {
-        judgement.warn(
-            "auth",
-            format!(
-                "The issuer refused or missed {} of a token, which may be the cause of any 401.",
-                counted(failures, "renewal")
-            ),
-        );
-    }
-    judgement
+/// Something that went wrong. One that is not decisive is only a warning.
+pub(crate) struct Flaw {
+    pub(crate) is_decisive: bool,
+    pub(crate) text: String,
+    pub(crate) remedy: &'static str,
 }
 
-impl Judgement {
-    /// Returns whether anything is: an `always` step that did not succeed or may not have, or the teardown.
-    pub(crate) fn note_what_is_undone(
-        &mut self,
-        plan: &Plan,
-        totals: &Totals,
-        teardown: &Result<Transcript, String>,
-    ) -> bool {
-        let tallies = [&totals.warmup, &totals.measured].into_iter().flat_map(|tally| plan.steps().zip(&tally.steps));
-        let undone: u64 =
-            tallies.filter(|(step, _)| step.always).map(|(_, tally)| tally.skipped + tally.errors.total()).sum();
-        let is_unknown = plan.steps().any(|step| step.always) && totals.agents.iter().any(|agent| agent.loss.is_some());
-        if undone > 0 {
-            self.warn(
-                "cleanup",
-                format!(
-                    "{} failed or could not run, so the target may still hold what they were to remove.",
-                    counted(undone, "`always` step")
-                ),
+impl Report {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self { run: Run { status: Status::Cancelled, .. }, .. } => Outcome::Cancelled,
+            Self { valid: false, .. } => Outcome::Invalid,
+            Self { failures, gates, .. } if !failures.is_empty() || gates.iter().any(|gate| !gate.passed) => {
+                Outcome::Failed
+            }
+            _ => Outcome::Passed,
+        }
+    }
+
+    pub(crate) fn judge(&mut self) {
+        let decisive = |flaw: Flaw| flaw.is_decisive.then(|| format!("{} {}", flaw.text, flaw.remedy));
+        let aborted = self.run.abort_reason.iter().map(|reason| format!("The run was aborted, because {reason}."));
+        self.validity_problems = aborted.chain(self.generator_flaws().into_iter().filter_map(decisive)).collect();
+        self.valid = self.validity_problems.is_empty();
+        self.failures = self.full_cap().and_then(decisive).into_iter().collect();
+        let had_its_chance =
+            self.instances.scheduled > self.instances.interrupted || self.run.status == Status::Completed;
+        if self.instances.succeeded == 0 && had_its_chance && self.run.status != Status::Aborted {
+            self.failures.push("Nothing succeeded.".into());
+        }
+    }
+
+    fn is_over_one_percent(&self, part: u64) -> bool {
+        u128::from(part) * 100 > self.instances.scheduled.into()
+    }
+
+    pub(crate) fn generator_flaws(&self) -> Vec<Flaw> {
+        let (Shortfalls { late, late_after_ms, starved, .. }, lost) = (self.shortfalls.clone(), self.instances.lost);
+        let (is_closed, affected) = (self.plan.concurrency.is_some(), late + starved + lost);
+        let is_too_much = affected > TOLERATED_ARRIVALS && self.is_over_one_percent(affected);
+        let mut flaws = Vec::new();
+        let mut add = |is_decisive, text, remedy| flaws.push(Flaw { is_decisive, text, remedy });
+        if lost > 0 && self.agents.iter().all(|agent| agent.status == AgentStatus::Finished) {
+            add(
+                true,
+                "Every agent finished, yet calls are missing.".into(),
+                "This is a bug in mcpramp; please report it.",
             );
         }
-        let unfinished = match teardown {
-            Ok(walked) => walked.failure().map(|(step, failure)| format!("its step {step} failed: {failure}")),
-            Err(reason) => Some(reason.clone()),
-        };
-        unfinished.iter().for_each(|reason| self.warn("cleanup", format!("The teardown was not completed: {reason}.")));
-        undone > 0 || is_unknown || unfinished.is_some()
+        for agent in &self.agents {
+            if let Some(reason) = &agent.loss {
+                add(
+                    self.run.status == Status::Aborted || is_closed || is_too_much && self.is_over_one_percent(lost),
+                    format!("Agent {} was lost: {reason}.", agent.name),
+                    "Check its log and the network, and run again.",
+                );
+            }
+            if is_closed && agent.saturated {
+                let text = format!("Agent {} had a worker over 90% busy, so it set the pace.", agent.name);
+                add(true, text, "Add threads or agents.");
+            }
+        }
+        let lagged = format!(
+            "started late, by over {} or past their timeout, because the generator fell behind",
+            time(late_after_ms)
+        );
+        for (part, what_happened, remedy) in [
+            (lost, "were never reported by their agent", "The target may have seen some of them."),
+            (
+                starved,
+                "failed because the generator ran out of descriptors, ports or memory",
+                "Raise its limits, or add agents.",
+            ),
+            (late, &lagged, "Give it idle cores, add agents, or lower the rate."),
+        ] {
+            if part > 0 {
+                add(is_too_much, format!("{} {what_happened}.", self.of_all(part)), remedy);
+            }
+        }
+        flaws
     }
 
-    fn blame_generator(&mut self, invalidates: bool, text: String) {
-        if invalidates { self.validity_problems.push(text) } else { self.warn("generator", text) }
+    pub(crate) fn full_cap(&self) -> Option<Flaw> {
+        let dropped = self.shortfalls.crowded_out;
+        (dropped > 0).then(|| Flaw {
+            is_decisive: self.is_over_one_percent(dropped),
+            text: format!(
+                "{} were never sent, because the target kept the cap on calls in flight or on connections full.",
+                self.of_all(dropped)
+            ),
+            remedy: "Lower the rate, or raise --max-in-flight or --connections.",
+        })
     }
-
-    fn warn(&mut self, rule: &str, text: String) {
-        self.observations.push(Observation { level: Level::Warning, rule: rule.into(), text });
-    }
-}
-
-fn is_saturated(agent: &AgentTotals) -> bool {
-    agent.intervals >= INTERVALS_TO_JUDGE_SATURATION && 2 * agent.saturated_intervals > agent.intervals
-}
-
-/// The ways in which the generator let arrivals down, and how many in each.
-fn shortfalls(totals: &Totals, instances: &Instances) -> [(u64, String); 3] {
-    let (measured, mut service) = (&totals.measured, Distribution::default());
-    measured.steps.iter().for_each(|step| service.merge(&step.service));
-    let tolerated_lag = micros(TOLERATED_LAG).max(service.permille(500).unwrap_or(0) / 10);
-    let too_late = instances.dropped.saturating_sub(measured.instances().crowded_out);
-    let starved = measured.steps.iter().map(|step| step.errors.of(ErrorClass::Generator)).sum();
-    let lagged = format!(
-        "started late, by over {} or past their timeout, because the generator fell behind. \
-         Give it idle cores, add agents, or lower the rate.",
-        time(tolerated_lag as f64 / 1000.0)
-    );
-    [
-        (instances.lost, "were never reported by their agent.".into()),
-        (
-            starved,
-            "failed because the generator ran out of descriptors, ports or memory. Raise its limits, or add agents."
-                .into(),
-        ),
-        (measured.lag.count_above(tolerated_lag).max(too_late), lagged),
-    ]
 }
 
 #[cfg(test)]
 mod tests {
-    use mcpramp_model::load::LoadOptions;
-    use mcpramp_model::measure::Tally;
+    use mcpramp_model::measure::{Abort, Ending, ErrorClass, Totals};
     use mcpramp_model::quantity::Offset;
 
-    use super::*;
+    use crate::simulation::Simulation;
 
-    /// How many validity problems, failures and warnings a run of 2,000 good calls has after `change`.
-    fn judged(concurrency: Option<u64>, change: impl FnOnce(&mut Totals, &mut Instances)) -> [usize; 3] {
-        let plan = Plan::sample(&LoadOptions { concurrency, ..Default::default() }).unwrap();
-        let mut totals =
-            Totals { measured: Tally::new(&plan), agents: vec![AgentTotals::default()], ..Default::default() };
-        let mut instances = Instances { scheduled: 2000, succeeded: 2000, ..Default::default() };
-        change(&mut totals, &mut instances);
-        let Judgement { validity_problems, failures, observations } = judge(&plan, &totals, &instances);
-        [validity_problems.len(), failures.len(), observations.len()]
+    /// How many validity problems, failures and warnings of theirs a run of good calls has after `change`.
+    fn judged(load: &str, change: impl FnOnce(&mut Totals)) -> [usize; 3] {
+        let mut run = Simulation::new(load).run(|_| {});
+        change(&mut run.totals);
+        let report = run.report();
+        let lesser = report.generator_flaws().into_iter().chain(report.full_cap()).filter(|flaw| !flaw.is_decisive);
+        [report.validity_problems.len(), report.failures.len(), lesser.count()]
     }
 
-    fn lagging(calls: usize, scheduled: u64, service_us: u64) -> [usize; 3] {
-        judged(None, |totals, instances| {
+    fn lagging(calls: usize, load: &str, service_us: u64) -> [usize; 3] {
+        judged(load, |totals| {
             totals.measured.lag = std::iter::repeat_n(50_000, calls).collect();
-            totals.measured.steps[0].service.record(service_us);
-            instances.scheduled = scheduled;
+            totals.measured.steps[0].service = [service_us].into_iter().collect();
         })
     }
 
     #[test]
     fn lag_invalidates_only_past_every_threshold() {
-        assert_eq!(lagging(21, 2000, 1000), [1, 0, 0]);
-        assert_eq!(lagging(20, 2000, 1000), [0, 0, 1], "1% is tolerated");
-        assert_eq!(lagging(10, 100, 1000), [0, 0, 1], "so are ten");
-        assert_eq!(lagging(500, 2000, 600_000), [0, 0, 0], "and lag that is small beside the service time");
+        assert_eq!(lagging(21, "200 10s", 1000), [1, 0, 0]);
+        assert_eq!(lagging(20, "200 10s", 1000), [0, 0, 1], "1% is tolerated");
+        assert_eq!(lagging(10, "10 10s", 1000), [0, 0, 1], "so are ten");
+        assert_eq!(lagging(500, "200 10s", 600_000), [0, 0, 0], "and lag that is small beside the service time");
     }
 
     #[test]
     fn a_shortage_of_descriptors_is_the_generators_and_a_full_cap_the_targets() {
-        assert_eq!(judged(None, |totals, _| totals.measured.steps[0].errors.add(ErrorClass::Generator, 21)), [1, 0, 0]);
+        assert_eq!(
+            judged("200 10s", |totals| totals.measured.steps[0].errors.add(ErrorClass::Generator, 21)),
+            [1, 0, 0]
+        );
         for (dropped, judgement) in [(21, [0, 1, 0]), (20, [0, 0, 1])] {
-            let crowd = |totals: &mut Totals, instances: &mut Instances| {
-                (totals.measured.workflows[0].crowded_out, instances.dropped) = (dropped, dropped);
+            let crowd = |totals: &mut Totals| {
+                let all = &mut totals.measured.workflows[0];
+                (all.crowded_out, all.dropped, all.succeeded) = (dropped, dropped, all.succeeded - dropped);
             };
-            assert_eq!(judged(None, crowd), judgement);
+            assert_eq!(judged("200 10s", crowd), judgement);
         }
     }
 
     #[test]
     fn the_closed_model_cannot_do_without_an_agent_or_its_spare_time() {
-        let lose = |totals: &mut Totals, _: &mut Instances| totals.agents[0].loss = Some("it hung up".into());
-        assert_eq!((judged(Some(4), lose), judged(None, lose)), ([1, 0, 0], [0, 0, 1]));
+        let lose = |totals: &mut Totals| totals.agents[0].loss = Some("it hung up".into());
+        assert_eq!((judged("4users 10s", lose), judged("200 10s", lose)), ([1, 0, 0], [0, 0, 1]));
         for (saturated, intervals, problems) in [(2, 3, 1), (2, 2, 0), (2, 4, 0)] {
-            let busy = |totals: &mut Totals, _: &mut Instances| {
+            let busy = |totals: &mut Totals| {
                 (totals.agents[0].saturated_intervals, totals.agents[0].intervals) = (saturated, intervals);
             };
-            assert_eq!((judged(Some(4), busy)[0], judged(None, busy)[0]), (problems, 0));
+            assert_eq!((judged("4users 10s", busy)[0], judged("200 10s", busy)[0]), (problems, 0));
         }
     }
 
     #[test]
     fn an_aborted_run_is_invalid_and_one_without_a_success_has_failed() {
-        assert_eq!(judged(None, |totals, _| totals.ending = Ending::Aborted(Offset::ZERO)), [1, 0, 0]);
-        assert_eq!(judged(None, |_, instances| instances.succeeded = 0), [0, 1, 0]);
+        assert_eq!(
+            judged("200 10s", |totals| totals.ending = Ending::Aborted(Offset::ZERO, Abort::NoAgentLeft)),
+            [1, 0, 0]
+        );
+        let fail = |totals: &mut Totals| {
+            (totals.measured.workflows[0].succeeded, totals.measured.workflows[0].failed) = (0, 2000)
+        };
+        assert_eq!(judged("200 10s", fail), [0, 1, 0]);
     }
 }

@@ -1,6 +1,7 @@
 //! The one document that a run ends in, and what is rendered from it. No I/O.
 //!
-//! Read [`Report`] first. `assemble` makes one from a run's totals, and `judge` says what its numbers are worth.
+//! Read [`Report`] first. `assemble` makes one from a run's [`Prologue`] and totals, `judge` says what its numbers are
+//! worth, and `observations` what they mean.
 
 mod assemble;
 mod breakdown;
@@ -8,10 +9,19 @@ mod cleanup;
 mod contact;
 mod document;
 mod gates;
+mod html;
 mod inspection;
 mod judge;
+mod listing;
+pub mod metrics;
+mod observations;
 mod plan_summary;
+mod prologue;
+mod reading;
+#[cfg(test)]
+mod simulation;
 mod single;
+mod spreadsheet;
 mod stats;
 mod table;
 mod terminal;
@@ -19,12 +29,15 @@ pub mod text;
 mod tokens;
 mod trial;
 
-pub use assemble::Measured;
 pub use cleanup::{Cleanup, NotRemoved};
 pub use contact::{Cost, Discovery, Opening, Server, ToolsList};
 pub use document::*;
 pub use inspection::{Inspection, Offer};
-pub use plan_summary::PlanSummary;
+pub use judge::Outcome;
+pub use listing::{Entry, Listing};
+pub use plan_summary::{PlanSummary, StepSummary};
+pub use prologue::Prologue;
+pub use reading::check_format;
 pub use single::{Call, CallError, CallLeg, Pings};
 pub use stats::{Percentile, Stats};
 pub use trial::{Trial, TrialStep};

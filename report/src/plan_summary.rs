@@ -1,5 +1,7 @@
 //! The scenario as it ran, without secrets.
 
+use std::num::NonZeroU64;
+
 use mcpramp_model::choice::Choice;
 use mcpramp_model::load::{Length, Load, Spacing, Warmup};
 use mcpramp_model::plan::Plan;
@@ -8,6 +10,7 @@ use mcpramp_model::scenario::Sessions;
 use mcpramp_model::secrets::Redactor;
 use mcpramp_model::step::{Request, Step};
 use mcpramp_model::target::{Capabilities, Server};
+use mcpramp_model::trace::Sampling;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +25,11 @@ pub struct PlanSummary {
     pub concurrency: Option<u64>,
     pub requests: Option<u64>,
     pub duration_s: Option<f64>,
+    /// How long users take to join, and to leave.
+    pub user_ramps_s: Option<[f64; 2]>,
     pub warmup_s: Option<f64>,
+    pub cooldown_s: f64,
+    pub traces: Option<Sampling>,
     pub max_in_flight: Option<u64>,
     pub connections: Option<u64>,
     pub sessions: Option<Sessions>,
@@ -34,6 +41,8 @@ pub struct PlanSummary {
     pub workflows: Vec<WorkflowSummary>,
     /// Set if no tool was named.
     pub choice: Option<Choice>,
+    /// What looked wrong before the load.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +55,7 @@ pub struct StageSummary {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkflowSummary {
     pub name: String,
-    pub weight: u64,
+    pub weight: NonZeroU64,
     /// How many rows its instances drew from.
     pub rows: Option<u64>,
     pub steps: Vec<StepSummary>,
@@ -72,7 +81,7 @@ impl PlanSummary {
     pub(crate) fn new(plan: &Plan, redactor: &Redactor) -> Self {
         let workflows = plan.workflows.iter().map(|workflow| WorkflowSummary {
             name: workflow.name.clone(),
-            weight: workflow.weight.get(),
+            weight: workflow.weight,
             rows: workflow.table.map(|table| plan.tables[table].count()),
             steps: workflow.steps.iter().map(|step| StepSummary::new(step, redactor)).collect(),
         });
@@ -89,6 +98,9 @@ impl PlanSummary {
             parameters: plan.parameters.clone(),
             workflows: workflows.collect(),
             choice: plan.choice.clone(),
+            warnings: plan.warnings.clone(),
+            cooldown_s: plan.watch.cooldown.as_secs_f64(),
+            traces: plan.watch.traces,
             ..Self::default()
         };
         if let Some(Server::Http(server)) = plan.context.target.as_ref().map(|target| &target.server) {
@@ -106,8 +118,11 @@ impl PlanSummary {
             }
             Load::Closed(users) => {
                 summary.concurrency = Some(users.count);
-                if let Length::Instances(count) = users.length {
-                    summary.requests = Some(count);
+                match users.length {
+                    Length::Instances(count) => summary.requests = Some(count),
+                    Length::Timed { ramp_up, ramp_down, .. } => {
+                        summary.user_ramps_s = Some([ramp_up, ramp_down].map(|ramp| ramp.as_secs_f64()))
+                    }
                 }
                 if let Warmup::Time(duration) = users.warmup {
                     summary.warmup_s = Some(duration.as_secs_f64());
@@ -115,6 +130,16 @@ impl PlanSummary {
             }
         }
         summary
+    }
+
+    /// The steps of all workflows, in the order in which measurements hold them.
+    pub fn steps(&self) -> impl Iterator<Item = &StepSummary> {
+        self.workflows.iter().flat_map(|workflow| &workflow.steps)
+    }
+
+    /// The place of each step's workflow.
+    pub(crate) fn workflow_of_each_step(&self) -> impl Iterator<Item = usize> {
+        self.workflows.iter().enumerate().flat_map(|(index, workflow)| workflow.steps.iter().map(move |_| index))
     }
 }
 

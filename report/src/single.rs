@@ -10,11 +10,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::contact::Server;
-use crate::stats::millis;
 use crate::table::Align::{Left, Right};
 use crate::table::{Table, write_labelled};
 use crate::text::{self, count, counted, marked_time, optional_time, printable, printable_lines, size, time};
 use crate::{Percentile, Stats, tokens};
+use mcpramp_model::measure::millis;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Call {

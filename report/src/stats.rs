@@ -1,6 +1,6 @@
 //! The statistics of one distribution, and how far each can be trusted.
 
-use mcpramp_model::measure::{Distribution, micros};
+use mcpramp_model::measure::Distribution;
 use serde::{Deserialize, Serialize};
 
 /// A percentile rests on the samples beyond it. With fewer than this, one or two calls decide it.
@@ -52,14 +52,10 @@ pub(crate) fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
 }
 
-pub(crate) fn millis(time: std::time::Duration) -> f64 {
-    micros(time) as f64 / 1000.0
-}
-
 impl Stats {
     /// The statistics of the values, each divided by `unit`.
     pub(crate) fn new(distribution: &Distribution, unit: f64) -> Self {
-        let scaled = |value: f64| rounded(value / unit);
+        let (scaled, distribution) = (|value: f64| rounded(value / unit), distribution.opened());
         let at = |percentile: Percentile| distribution.permille(percentile as u16).map(|value| scaled(value as f64));
         Self {
             count: distribution.count(),

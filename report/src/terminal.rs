@@ -5,14 +5,12 @@ use std::fmt::{self, Display, Formatter};
 use crate::document::*;
 use crate::table::Align::{Left, Right};
 use crate::table::{Table, WIDTH, write_labelled};
-use crate::text::{
-    self, FEW_SAMPLES, LOWER_BOUND, clipped, count, counted, figure, marked_time, optional_time, percent, printable,
-    size,
-};
-use crate::{Percentile, Stats, breakdown};
+use crate::text::{FEW_SAMPLES, LOWER_BOUND, clipped, count, marked_time, optional_time, printable, size};
+use crate::{Outcome, Percentile, Stats, breakdown};
 
 const MOST_STEPS: usize = 12;
 const MOST_ERRORS: usize = 6;
+const MOST_TRACES: usize = 3;
 const MOST_AGENTS: usize = 8;
 const NAME_WIDTH: usize = 24;
 const SHOWN: [Percentile; 5] = [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P999, Percentile::Max];
@@ -21,8 +19,9 @@ const MOST_BREAKDOWNS: usize = 4;
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.write_verdict(f)?;
+        self.write_observations(f, |level| level != Level::Warning)?;
         writeln!(f)?;
-        self.write_setting(f)?;
+        breakdown::setting(self).iter().try_for_each(|(label, line)| write_labelled(f, label, line))?;
         let (steps, agents) = (self.step_table(), self.agent_table());
         if self.has_workflows() {
             write!(f, "\n{}", self.workflow_table())?;
@@ -39,6 +38,7 @@ impl Display for Report {
             write_labelled(f, if index == 0 { "Medians" } else { "" }, &line)?;
         }
         self.write_errors(f)?;
+        self.write_traces(f)?;
         write!(f, "\n{agents}")?;
         write_rest(f, self.agents.len(), MOST_AGENTS)?;
         let notes = [
@@ -61,50 +61,12 @@ fn write_rest(f: &mut Formatter<'_>, all: usize, shown: usize) -> fmt::Result {
 }
 
 impl Report {
-    fn unit(&self) -> &'static str {
-        text::unit(self.steps.len(), self.workflows.len())
-    }
-
-    fn has_workflows(&self) -> bool {
-        self.steps.len() > self.workflows.len()
-    }
-
     fn write_verdict(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for problem in &self.validity_problems {
             write_labelled(f, "INVALID", &printable(problem))?;
         }
-        let Instances { scheduled, succeeded, partial, failed, dropped, interrupted, lost, per_s, .. } = self.instances;
-        let mut summary = format!(
-            "{} of {} succeeded ({}), {}/s",
-            count(succeeded),
-            counted(scheduled, self.unit()),
-            percent(succeeded, scheduled),
-            figure(per_s)
-        );
-        if self.plan.duration_s.is_none_or(|duration| (self.run.elapsed_s - duration).abs() > duration / 20.0) {
-            summary += &format!(" over {}", text::time(self.run.elapsed_s * 1000.0));
-        }
-        let others = [
-            (partial, "partial"),
-            (failed, "failed"),
-            (dropped, "dropped"),
-            (interrupted, "interrupted"),
-            (lost, "lost"),
-        ];
-        summary.extend(
-            others
-                .iter()
-                .filter(|(number, _)| *number > 0)
-                .map(|(number, fate)| format!("; {} {fate}", count(*number))),
-        );
-        let label = match self.outcome() {
-            Outcome::Passed if self.gates.is_empty() => "COMPLETED",
-            Outcome::Passed => "PASSED",
-            Outcome::Failed => "FAILED",
-            Outcome::Invalid => "Result",
-            Outcome::Cancelled => "CANCELLED",
-        };
-        write_labelled(f, label, &summary)?;
+        let label = if self.outcome() == Outcome::Invalid { "Result".into() } else { self.verdict().to_uppercase() };
+        write_labelled(f, &label, &self.summary())?;
         self.failures.iter().try_for_each(|failure| write_labelled(f, "", &printable(failure)))?;
         for GateResult { expression, shown, passed, .. } in &self.gates {
             write_labelled(
@@ -113,47 +75,29 @@ impl Report {
                 &printable(&format!("{expression}: {shown}")),
             )?;
         }
-        let mut warnings = self.observations.iter().filter(|observation| observation.level == Level::Warning);
-        warnings.try_for_each(|warning| write_labelled(f, "Warning", &printable(&warning.text)))
+        self.write_observations(f, |level| level == Level::Warning)
     }
 
-    fn write_setting(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { plan, server, discovery, warmup, lag_ms, .. } = self;
-        write_labelled(
-            f,
-            "Target",
-            &(printable(&plan.target) + &server.as_ref().map(|server| format!(" ({server})")).unwrap_or_default()),
-        )?;
-        let mut load = format!("{}; peak of {} in flight", printable(&plan.load), count(self.instances.peak_active));
-        if warmup.scheduled > 0 {
-            let failed = warmup.scheduled.saturating_sub(warmup.succeeded);
-            let failed = if failed > 0 { format!(" ({} did not succeed)", count(failed)) } else { String::new() };
-            load += &format!("; {} of warm-up{failed} left out", counted(warmup.scheduled, self.unit()));
-        }
-        write_labelled(f, "Load", &load)?;
-        if let Some((chosen, skipped)) = plan.choice.as_ref().map(text::choice) {
-            write_labelled(f, "Chosen", &chosen)?;
-            skipped.into_iter().try_for_each(|skipped| write_labelled(f, "Skipped", &skipped))?;
-        }
+    fn write_observations(&self, f: &mut Formatter<'_>, is_wanted: impl Fn(Level) -> bool) -> fmt::Result {
+        self.further_observations().filter(|observation| is_wanted(observation.level)).try_for_each(|observation| {
+            let sentences: Vec<_> =
+                [&observation.text].into_iter().chain(&observation.advice).map(|text| printable(text)).collect();
+            write_labelled(f, observation.level.title(), &sentences.join(" "))
+        })
+    }
 
-        let [cold_start, tool_list] = discovery
-            .as_ref()
-            .zip(server.as_ref())
-            .map_or([None, None], |(discovery, server)| discovery.lines(server).map(Some));
-        let sessions =
-            if server.as_ref().is_some_and(|server| server.transport == "stdio") { "Processes" } else { "Sessions" };
-        for (label, line) in [
-            ("Cold start", cold_start),
-            (if self.has_workflows() { "First one" } else { "First call" }, Some(optional_time(warmup.first_call_ms))),
-            ("Tool list", tool_list),
-            ("Connections", breakdown::connections(self)),
-            (sessions, breakdown::sessions(self)),
-        ] {
-            line.into_iter().try_for_each(|line| write_labelled(f, label, &line))?;
+    fn write_traces(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut table = Table::new([("Slowest traced", Right), ("Name", Left), ("Outcome", Left), ("Trace id", Left)]);
+        let traced = self.slowest(|record| record.trace_id.is_some(), MOST_TRACES);
+        for record in &traced {
+            let cells = [
+                optional_time(record.latency_ms),
+                clipped(&record.workflow, NAME_WIDTH),
+                record.outcome.as_str().into(),
+            ];
+            table.push(cells.into_iter().chain(record.trace_id.map(String::from)));
         }
-        let lags = [Percentile::P50, Percentile::P99, Percentile::Max]
-            .map(|at| format!("{} {}", at.label(), optional_time(lag_ms.at(at))));
-        write_labelled(f, "Lag", &format!("{} (how late they started; part of their latency)", lags.join(", ")))
+        if traced.is_empty() { Ok(()) } else { write!(f, "\n{table}") }
     }
 
     fn step_table(&self) -> Table {
@@ -259,14 +203,13 @@ impl Report {
             Table::new([("Agent", Left), ("Status", Left)].into_iter().chain(figures).chain([("OS", Left)]));
         let mut agents: Vec<_> = self.agents.iter().collect();
         agents.sort_by_key(|agent| agent.status != AgentStatus::Lost);
-        for Agent { name, status, instances, workers, cpus, os, lag_ms, latency_ms } in
+        for Agent { name, status, instances, workers, cpus, os, lag_ms, latency_ms, .. } in
             agents.into_iter().take(MOST_AGENTS)
         {
-            let status = if *status == AgentStatus::Lost { "lost" } else { "finished" };
             let [p50, p99] = [Percentile::P50, Percentile::P99].map(|percentile| marked_time(latency_ms, percentile));
             let host = [count(*workers), cpus.to_string(), clipped(os, NAME_WIDTH)];
             table.push(
-                [clipped(name, 30), status.into(), count(*instances), p50, p99, optional_time(lag_ms.p99)]
+                [clipped(name, 30), status.as_str().into(), count(*instances), p50, p99, optional_time(lag_ms.p99)]
                     .into_iter()
                     .chain(host),
             );

@@ -1,6 +1,7 @@
 //! Numbers and foreign text, as a terminal shows them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use mcpramp_model::choice::Choice;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -16,11 +17,6 @@ pub fn count(number: u64) -> String {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),
     }
-}
-
-/// What the unit of load is called.
-pub(crate) fn unit(steps: usize, workflows: usize) -> &'static str {
-    if steps > workflows { "instance" } else { "call" }
 }
 
 pub fn counted(number: u64, noun: &str) -> String {
@@ -46,6 +42,12 @@ pub fn time(millis: f64) -> String {
     }
 }
 
+/// An instant of the run, to the second.
+pub(crate) fn clock(seconds: f64) -> String {
+    let whole = Duration::from_secs(seconds.round().min(u32::MAX.into()) as u64);
+    mcpramp_model::quantity::show_duration(whole)
+}
+
 pub fn optional_time(millis: Option<f64>) -> String {
     millis.map_or_else(|| "-".into(), time)
 }
@@ -62,7 +64,8 @@ pub fn size(bytes: f64) -> String {
     match bytes {
         ..999.5 => format!("{bytes:.0}B"),
         ..999_500.0 => format!("{}kB", figure(bytes / 1e3)),
-        _ => format!("{}MB", figure(bytes / 1e6)),
+        ..999_500_000.0 => format!("{}MB", figure(bytes / 1e6)),
+        _ => format!("{}GB", figure(bytes / 1e9)),
     }
 }
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::single::CallError;
-use crate::stats::millis;
 use crate::text::{clipped, printable, time};
+use mcpramp_model::measure::millis;
 
 const LONGEST_BODY_LINE: usize = 2000;
 const MOST_BODY_LINES: usize = 30;

@@ -5,11 +5,13 @@ mod call;
 mod cleanup;
 mod demo;
 mod forgotten_dashes;
+mod history;
 mod inspect;
 mod logs;
 mod output;
 mod ping;
 mod progress;
+mod report;
 mod run;
 mod scenario;
 mod schema;
@@ -41,11 +43,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Demo(demo::Demo),
+    Demo(Box<demo::Demo>),
     #[command(visible_alias = "bench")]
     Run(Box<run::Run>),
     Try(Box<try_once::Try>),
     Cleanup(Box<cleanup::Cleanup>),
+    Report(report::Report),
+    #[command(subcommand)]
+    History(history::History),
     Inspect(Box<inspect::Inspect>),
     Call(Box<call::Call>),
     Ping(Box<ping::Ping>),
@@ -104,6 +109,8 @@ impl Cli {
                 Command::Run(run) => run.execute(matches).await,
                 Command::Try(trial) => trial.execute(matches).await,
                 Command::Cleanup(cleanup) => cleanup.execute().await,
+                Command::Report(report) => report.execute(),
+                Command::History(history) => history.execute(),
                 Command::Schema(schema) => schema.execute(),
                 Command::Inspect(inspect) => inspect.execute().await,
                 Command::Call(call) => call.execute().await,
@@ -115,6 +122,11 @@ impl Cli {
         runtime.shutdown_background();
         exit
     }
+}
+
+/// Tells of each failure. Without any, the exit is as given.
+fn conclude(outcomes: Vec<Result<(), Error>>, exit: Exit) -> Exit {
+    outcomes.iter().fold(exit, |exit, outcome| outcome.as_ref().map_or_else(complain, |()| exit))
 }
 
 fn complain(error: &Error) -> Exit {

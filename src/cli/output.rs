@@ -2,11 +2,15 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use mcpramp::engine::Error;
-use mcpramp::engine::files::OutputFile;
+use mcpramp::engine::files::{Claims, OutputFile, json_line};
+use mcpramp::engine::history::History;
+use mcpramp::engine::outlets::{Otlp, Outlets, Scrape};
 use mcpramp::report::Report;
+use mcpramp::report::metrics::Metrics;
+use mcpramp::report::text::printable;
 use serde::Serialize;
 
 use super::note;
@@ -17,43 +21,96 @@ pub(super) struct OutputFlags {
     /// Print the report as one line of JSON; all else goes to stderr
     #[arg(long)]
     json: bool,
-    /// Also write the report to this file, as JSON
+    /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write it as one page with charts, which works offline
+    #[arg(long, value_name = "FILE")]
+    pub(super) html: Option<PathBuf>,
+    /// Write a row for the run and for each step
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Write its metrics in Prometheus's text format
+    #[arg(long, value_name = "FILE")]
+    prometheus: Option<PathBuf>,
 }
+
+/// For what only a run under way can give.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct LiveFlags {
+    /// Write every measured instance as it ends, in JSON Lines
+    #[arg(long, value_name = "FILE")]
+    records: Option<PathBuf>,
+    /// Serve live metrics for Prometheus at /metrics
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics_listen: Option<String>,
+    /// Export metrics and a sample of traces to this OpenTelemetry collector [default: OTEL_EXPORTER_OTLP_ENDPOINT]
+    #[arg(long, value_name = "URL")]
+    otlp: Option<String>,
+    /// Keep no copy of the run in the history
+    #[arg(long)]
+    no_history: bool,
+}
+
+type Renderer = fn(&Report) -> String;
 
 pub(super) struct Outputs {
     json: bool,
-    out: Option<OutputFile>,
+    files: Vec<(OutputFile, Renderer)>,
 }
 
 impl OutputFlags {
-    pub(super) fn claim(&self, inputs: &[&Path]) -> Result<Outputs, Error> {
-        Ok(Outputs {
-            json: self.json,
-            out: self.out.as_deref().map(|path| OutputFile::claim(path, inputs)).transpose()?,
-        })
+    pub(super) fn claim(&self, claims: &mut Claims) -> Result<Outputs, Error> {
+        let wanted: [(_, Renderer); 4] = [
+            (&self.out, json_line),
+            (&self.html, Report::to_html),
+            (&self.csv, Report::to_csv),
+            (&self.prometheus, |report| Metrics::of(report).to_string()),
+        ];
+        let files = wanted
+            .into_iter()
+            .filter_map(|(path, render)| Some(claims.claim(path.as_ref()?).map(|file| (file, render))));
+        Ok(Outputs { json: self.json, files: files.collect::<Result<_, _>>()? })
+    }
+}
+
+impl LiveFlags {
+    pub(super) async fn claim(&self, claims: &mut Claims) -> Result<Outlets, Error> {
+        let mut outlets = Outlets {
+            records: self.records.as_ref().map(|path| claims.claim(path)).transpose()?,
+            otlp: Otlp::new(self.otlp.as_deref(), |name| std::env::var(name).ok())?,
+            history: if self.no_history { None } else { Some(History::of_user()?.claim()?) },
+            ..Outlets::default()
+        };
+        if let Some(address) = &self.metrics_listen {
+            let scrape = outlets.scrape.insert(Scrape::listen(address).await?);
+            note(&format!("Serving metrics at http://{}/metrics", scrape.address));
+        }
+        match (&outlets.otlp, &self.otlp) {
+            (Some(otlp), _) => note(&printable(&format!("Exporting {otlp}"))),
+            (None, Some(_)) => note("warning: the OTEL_* variables turn --otlp off"),
+            (None, None) => {}
+        }
+        Ok(outlets)
     }
 }
 
 impl Outputs {
     /// Each output is tried, whatever became of the others.
-    pub(super) fn write(&self, report: &Report) -> Result<(), Error> {
-        let saved = self.out.as_ref().map_or(Ok(()), |file| file.write(&json_line(report)?));
+    pub(super) fn write(&self, report: &Report) -> Vec<Result<(), Error>> {
+        let mut outcomes: Vec<_> = self.files.iter().map(|(file, render)| file.write(&render(report))).collect();
         if self.json {
             note(report.to_string().trim_end());
         }
-        print_as(report, self.json).and(saved)
+        outcomes.push(print_as(report, self.json));
+        outcomes
     }
-}
-
-fn json_line(document: &impl Serialize) -> Result<String, Error> {
-    serde_json::to_string(document).map(|json| json + "\n").map_err(|error| Error::system("cannot write JSON", error))
 }
 
 /// A reader that has gone away, as `head` does, is no error.
 pub(super) fn print_as(document: &(impl Serialize + Display), json: bool) -> Result<(), Error> {
-    let text = if json { json_line(document)? } else { document.to_string() };
+    let text = if json { json_line(document) } else { document.to_string() };
     match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::system("cannot write to stdout", error)),
         _ => Ok(()),

@@ -29,7 +29,7 @@ impl Display {
     pub(super) fn show(&self, event: Event<'_>) {
         match event {
             Event::Starting(plan) => self.announce(plan),
-            Event::Progress(progress) => self.update(&progress),
+            Event::Progress(progress) => self.update(progress),
             Event::NotTornDown(mistake) => note(&printable(&format!("warning: the teardown failed: {mistake}"))),
             Event::Cancelling => {
                 self.bar.suspend(|| note("Stopping. Press Ctrl-C again to give up the calls in flight."))
@@ -53,6 +53,7 @@ impl Display {
             progress.time_left.map(|left| format!("{} left", show_duration(Duration::from_secs(left.as_secs()))));
         let state = match (phase, left) {
             (Phase::Draining, _) => "draining".into(),
+            (Phase::Cooldown, _) => "cooling down".into(),
             (Phase::Warmup, None) => "warming up".into(),
             (Phase::Warmup, Some(left)) => format!("warming up, {left}"),
             (Phase::Measuring, left) => left.unwrap_or_else(|| "running".into()),

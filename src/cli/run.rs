@@ -1,15 +1,19 @@
 //! `mcpramp run`
 
 use clap::ArgMatches;
+use futures_util::StreamExt;
+use mcpramp::engine::files::Claims;
+use mcpramp::engine::outlets::Outlets;
 use mcpramp::engine::settings::Settings;
 use mcpramp::engine::{self, Agents, Error};
 use mcpramp::model::scenario::Scenario;
 use mcpramp::report::Report;
+use mcpramp::report::text::printable;
 
-use super::output::{OutputFlags, Outputs};
+use super::output::{LiveFlags, OutputFlags, Outputs};
 use super::progress::Display;
 use super::scenario::{advise_cleanup, note_positions, with_opened};
-use super::{Exit, note, signals};
+use super::{Exit, conclude, note, signals};
 
 /// clap turns `{n}` into a line break, so a style that changes nothing stands inside it.
 const EXAMPLES: &str = "Examples:
@@ -25,9 +29,8 @@ pub(super) struct Run {
     settings: Settings,
     #[command(flatten)]
     output: OutputFlags,
-    /// Keep no copy of the run beyond the outputs named here
-    #[arg(long, hide = true)]
-    no_history: bool,
+    #[command(flatten)]
+    live: LiveFlags,
 }
 
 impl Run {
@@ -37,10 +40,11 @@ impl Run {
             &mut self,
             |run| &mut run.settings.target,
             None,
-            async |Self { settings, output, .. }, opened| {
+            async |Self { settings, output, live }, opened| {
                 let (scenario, agents) = settings.scenario(opened)?;
-                let outputs = output.claim(&settings.input_paths().collect::<Vec<_>>())?;
-                run_and_report(scenario, &agents, &outputs, |report| {
+                let mut claims = Claims::new(settings.input_paths());
+                let (outputs, outlets) = (output.claim(&mut claims)?, live.claim(&mut claims).await?);
+                run_and_report(scenario, &agents, &outputs, outlets, |report| {
                     advise_cleanup(report, &settings.target, opened, matches)
                 })
                 .await
@@ -55,12 +59,18 @@ pub(super) async fn run_and_report(
     scenario: Scenario,
     agents: &Agents,
     outputs: &Outputs,
+    mut outlets: Outlets,
     afterword: impl FnOnce(&Report),
 ) -> Result<Exit, Error> {
-    let display = Display::new();
-    let report = engine::run(scenario, agents, signals::cancels()?, move |event| display.show(event)).await?;
+    let (display, mut cancels) = (Display::new(), signals::cancels()?);
+    let report = engine::run(scenario, agents, &mut outlets, &mut cancels, move |event| display.show(event)).await?;
     note("");
-    let written = outputs.write(&report);
+    let mut outcomes = vec![outlets.save(&report).await];
+    outcomes.extend(outputs.write(&report));
     afterword(&report);
-    written.map(|()| report.outcome().into())
+    tokio::select! {
+        closed = outlets.close(&report, |line| note(&printable(line))) => outcomes.push(closed),
+        _ = cancels.next() => {}
+    }
+    Ok(conclude(outcomes, report.outcome().into()))
 }

@@ -25,8 +25,8 @@ const MIX: [(&str, &str, &str); 4] = [
     ("summarize_ticket", "1", r#"{"id": "${int(1,9999)}"}"#),
 ];
 
-pub(crate) fn scenario(url: &str) -> Result<Scenario, Error> {
-    let (run_id, seed) = (engine::new_run_id()?, engine::new_seed()?);
+pub(crate) fn scenario(url: &str, run_id: String) -> Result<Scenario, Error> {
+    let seed = engine::new_seed()?;
     let build = || -> Result<Scenario, Mistake> {
         let mut scope = Scope::new(&run_id, seed, Default::default());
         let mut workflows = Vec::new();

@@ -28,4 +28,8 @@ impl Error {
     pub fn system(attempt: &str, error: impl std::fmt::Display) -> Self {
         Self::Internal(Mistake::new(format!("{attempt}: {error}"), "Check this machine's limits and free space."))
     }
+
+    pub(super) fn unwritten(path: &std::path::Path, error: std::io::Error) -> Self {
+        Self::system(&format!("cannot write {}", path.display()), error)
+    }
 }

@@ -17,20 +17,48 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     read_limited(path, limits::DATA_BYTES)
 }
 
+fn refuse(name: &Path, cause: String, remedy: &str) -> Error {
+    Error::Input(Mistake::new(cause, remedy).at(name.display()))
+}
+
+fn unreadable(name: &Path, error: &io::Error) -> Error {
+    refuse(name, format!("cannot read it: {error}"), "Check the path.")
+}
+
+fn too_large(name: &Path, limit: u64) -> Error {
+    refuse(name, format!("it is over the limit of {} MiB", limit >> 20), "Use a smaller one.")
+}
+
 pub(super) fn read_limited(path: &Path, limit: u64) -> Result<String, Error> {
-    let refuse = |cause: String, remedy: &str| Error::Input(Mistake::new(cause, remedy).at(path.display()));
-    let unreadable = |error: io::Error| refuse(format!("cannot read it: {error}"), "Check the path.");
-    let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
-    // The size of a pipe is known only after reading it.
-    let size = file.metadata().map_err(unreadable)?.len();
-    if size > limit || file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > limit {
-        return Err(refuse(format!("it is over the limit of {} MiB", limit >> 20), "Use a sample of it."));
+    decode(&read_bytes(path, limit)?, path)
+}
+
+pub(super) fn read_standard_input(limit: u64) -> Result<String, Error> {
+    let name = Path::new("standard input");
+    decode(&read_to_end(io::stdin(), name, limit)?, name)
+}
+
+pub(super) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+        return Err(too_large(path, limit));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
+    read_to_end(file, path, limit)
+}
+
+/// The size of a pipe is known only after reading it.
+fn read_to_end(stream: impl Read, name: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let size = stream.take(limit + 1).read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
+    if size as u64 > limit { Err(too_large(name, limit)) } else { Ok(bytes) }
+}
+
+fn decode(bytes: &[u8], name: &Path) -> Result<String, Error> {
+    match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (text, ..) => {
             let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
-            Err(refuse(format!("line {line} is not UTF-8"), "Save the file as UTF-8."))
+            Err(refuse(name, format!("line {line} is not UTF-8"), "Save the file as UTF-8."))
         }
     }
 }
@@ -58,25 +86,68 @@ pub fn read_private_key(path: &Path) -> Result<String, Error> {
     Err(Error::Input(Mistake::new(cause, remedy).at(path.display())))
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(super) fn draft(path: &Path) -> io::Result<NamedTempFile> {
+    let permissions = fs::metadata(path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
+    tempfile::Builder::new().prefix(".mcpramp-").permissions(permissions).tempfile_in(folder_of(path))
+}
+
+/// Whoever reads the file finds the old contents or the new, never a part. Returns it, open at its end.
+pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<File> {
+    let mut draft = draft(path)?;
+    draft.write_all(contents)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path)?)
+}
+
 /// A path that was found writable before the load, so that no run is spent on a report that has nowhere to go.
 #[derive(Debug)]
 pub struct OutputFile(PathBuf);
 
-impl OutputFile {
-    pub fn claim(path: &Path, inputs: &[&Path]) -> Result<Self, Error> {
+/// The files that one command reads or writes. None of them may be written over another.
+pub struct Claims(Vec<(PathBuf, &'static str)>);
+
+/// A link is followed, not replaced.
+fn resolved(path: &Path) -> PathBuf {
+    let in_its_folder = || Some(fs::canonicalize(folder_of(path)).ok()?.join(path.file_name()?));
+    fs::canonicalize(path).ok().or_else(in_its_folder).unwrap_or_else(|| path.into())
+}
+
+impl Claims {
+    pub fn new<'a>(inputs: impl IntoIterator<Item = &'a Path>) -> Self {
+        Self(
+            inputs
+                .into_iter()
+                .map(|input| (resolved(input), "the command reads this file, and would overwrite it"))
+                .collect(),
+        )
+    }
+
+    pub fn claim(&mut self, path: &Path) -> Result<OutputFile, Error> {
         let refuse = |cause: String| Error::Usage(Mistake::new(cause, "Choose another path.").at(path.display()));
-        // A link is followed, not replaced.
-        let file = Self(fs::canonicalize(path).unwrap_or_else(|_| path.into()));
+        let file = OutputFile(resolved(path));
         if file.0.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(refuse("it is a folder".into()));
         }
         if !file.is_stream() {
-            if inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == file.0)) {
-                return Err(refuse("the run reads this file, and would overwrite it".into()));
+            if let Some((_, conflict)) = self.0.iter().find(|(claimed, _)| *claimed == file.0) {
+                return Err(refuse((*conflict).into()));
             }
-            file.draft().map_err(|error| refuse(format!("cannot write there: {}", error.kind())))?;
+            let is_protected = fs::metadata(&file.0).is_ok_and(|old| old.permissions().readonly());
+            let drafted = if is_protected { Err(io::ErrorKind::PermissionDenied.into()) } else { draft(&file.0) };
+            drafted.map_err(|error| refuse(format!("cannot write there: {}", error.kind())))?;
+            self.0.push((file.0.clone(), "two outputs would go to this file"));
         }
         Ok(file)
+    }
+}
+
+impl OutputFile {
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 
     /// A device or a pipe, which must be written to and not replaced.
@@ -84,21 +155,18 @@ impl OutputFile {
         fs::metadata(&self.0).is_ok_and(|metadata| !metadata.is_file())
     }
 
-    fn draft(&self) -> io::Result<NamedTempFile> {
-        let folder = self.0.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let permissions = fs::metadata(&self.0).map_or(Permissions::from_mode(0o666), |old| old.permissions());
-        tempfile::Builder::new().prefix(".mcpramp-").permissions(permissions).tempfile_in(folder)
-    }
-
-    /// Whoever reads the file finds the old contents or the new, never a part.
     pub fn write(&self, contents: &str) -> Result<(), Error> {
-        let replace = || {
-            let mut draft = self.draft()?;
-            draft.write_all(contents.as_bytes())?;
-            draft.as_file().sync_all()?;
-            draft.persist(&self.0).map(drop).map_err(io::Error::from)
+        let written = if self.is_stream() {
+            fs::write(&self.0, contents)
+        } else {
+            replace(&self.0, contents.as_bytes()).map(drop)
         };
-        let written = if self.is_stream() { fs::write(&self.0, contents) } else { replace() };
-        written.map_err(|error| Error::system(&format!("cannot write {}", self.0.display()), error))
+        written.map_err(|error| Error::unwritten(&self.0, error))
     }
+}
+
+/// One line, with its end.
+pub fn json_line(document: &impl serde::Serialize) -> String {
+    // Our documents have only strings as keys, and nothing else can fail.
+    serde_json::to_string(document).unwrap_or_default() + "\n"
 }

@@ -1,13 +1,18 @@
 //! Runs tests: on separate agents, or on one that is embedded and reached by the same path.
 
 mod agents;
+mod background;
 mod error;
 pub mod files;
+pub mod history;
 pub mod host_config;
+pub mod outlets;
 mod run;
 mod scenario_file;
 mod schemas;
 pub mod settings;
+mod spool;
+mod target_metrics;
 mod visit;
 
 pub use agents::Agents;

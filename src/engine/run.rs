@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::SystemTime;
 
 use futures_util::{Stream, StreamExt};
-use mcpramp_controller::{Address, Fleet, Progress};
+use mcpramp_controller::{Address, Fleet, News, Progress};
 use mcpramp_model::context::Context;
 use mcpramp_model::discovery::{Discovery, lists_needed};
 use mcpramp_model::mistake::Mistake;
@@ -15,16 +15,17 @@ use mcpramp_model::random::Seed;
 use mcpramp_model::scenario::Scenario;
 use mcpramp_model::step::Step;
 use mcpramp_model::walk::{Transcript, Walk};
-use mcpramp_report::{Measured, Report, Trial};
+use mcpramp_report::{Prologue, Report, Trial};
 use tracing::Instrument;
 
-use super::{Agents, Error, schemas, visit};
+use super::outlets::Outlets;
+use super::{Agents, Error, schemas, target_metrics, visit};
 
 /// News of a run under way.
 pub enum Event<'a> {
     /// Every agent is ready, and the load is about to start.
     Starting(&'a Plan),
-    Progress(Progress),
+    Progress(&'a Progress),
     /// Nothing new is started. Another cancel gives up whatever is under way, and any teardown.
     Cancelling,
     /// The teardown after a run that never started has failed.
@@ -140,12 +141,16 @@ async fn set_up<S: Stream<Item = ()> + Unpin>(
 }
 
 /// Runs a scenario. Once the load has started there is always a report, whatever goes wrong or is cancelled.
+/// The outlets are then to be given that report.
 pub async fn run(
-    scenario: Scenario,
+    mut scenario: Scenario,
     agents: &Agents,
+    outlets: &mut Outlets,
     cancels: impl Stream<Item = ()> + Unpin,
     observe: impl Fn(Event<'_>),
 ) -> Result<Report, Error> {
+    outlets.fit(&mut scenario);
+    let metrics_server = scenario.target_metrics.take();
     with_plan(scenario, agents, cancels, &observe, async |mut fleet, mut plan, discovery, mut cancels| {
         plan.check_unique_rows().map_err(Error::Input)?;
         let setup = set_up(&mut fleet, &mut plan, &mut cancels).await?;
@@ -156,16 +161,28 @@ pub async fn run(
                     format!("See it in full with `mcpramp try`. For a cleanup, the run's id is {}.", plan.run_id),
                 )));
             }
-            let prepared = async { fleet.prepare(&plan).await.map_err(Error::Unreachable) };
-            cancels.up_to(if plan.teardown.is_empty() { 1 } else { 2 }, prepared).await?;
+            let prepared = async {
+                // Counting tokens may take a while, and connections that are left idle are closed.
+                let prologue = Prologue::new(&plan, discovery.as_ref(), &setup);
+                fleet.prepare(&plan).await.map_err(Error::Unreachable)?;
+                let readings = match metrics_server {
+                    Some(server) => Some(target_metrics::watch(server, &plan.context.secrets.redactor()).await?),
+                    None => None,
+                };
+                Ok((prologue.starting_at(SystemTime::now()), futures_util::stream::iter(readings).flatten()))
+            };
+            let (prologue, readings) = cancels.up_to(if plan.teardown.is_empty() { 1 } else { 2 }, prepared).await?;
             if cancels.count.get() > 0 {
                 return Err(Error::Cancelled);
             }
+            outlets.open(&prologue)?;
             observe(Event::Starting(&plan));
-            Ok((
-                SystemTime::now(),
-                fleet.run(&plan, &mut cancels.stream, |progress| observe(Event::Progress(progress))).await,
-            ))
+            let tell = |news: News<'_>| match news {
+                News::Progress(progress) => observe(Event::Progress(&progress)),
+                news => outlets.take(&prologue, news),
+            };
+            let totals = fleet.run(&plan, &mut cancels.stream, readings, tell).await;
+            Ok((prologue, totals))
         };
         let load = load.await;
         let teardown = cancels
@@ -175,7 +192,7 @@ pub async fn run(
             )
             .await;
         let teardown = teardown.map_err(|error| error.to_string());
-        let (started_at, totals) = load.inspect_err(|_| {
+        let (prologue, totals) = load.inspect_err(|_| {
             let reason = teardown.as_ref().map_or_else(
                 |reason| Some(reason.clone()),
                 |done| done.failure().map(|(step, failure)| format!("{step}: {failure}")),
@@ -184,16 +201,7 @@ pub async fn run(
                 observe(Event::NotTornDown(Mistake::new(reason, format!("The run's id was {}.", plan.run_id))))
             });
         })?;
-        Ok(Report::new(
-            &plan,
-            &Measured {
-                discovery: discovery.as_ref(),
-                setup: &setup,
-                totals: &totals,
-                teardown: &teardown,
-                started_at,
-            },
-        ))
+        Ok(Report::new(&prologue, &totals, &teardown))
     })
     .await
 }

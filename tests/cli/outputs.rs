@@ -58,10 +58,10 @@ fn secrets_stay_out_even_when_the_target_echoes_them() {
     let mut bench = Bench::new();
     bench.env = vec![("TOKEN", "env\"5ecre7"), ("RUST_LOG", "trace")];
     for (server, code) in [(Scripted::modern(echo_all), 2), (Scripted::start(echo_all), 3)] {
-        let flags =
-            r#"--tool t --args '{"key":"${env.TOKEN}"}' -H 'Authorization: Bearer head-5ecre7' -n 3 --out r.json"#;
-        let finished = bench.cli(&format!("run {}?key=url-5ecre7 {flags}", server.url));
-        let all = [finished.stdout.clone(), bench.read("r.json"), finished.exited(code)].concat();
+        let flags = r#"--tool t --args '{"key":"${env.TOKEN}"}' -H 'Authorization: Bearer head-5ecre7' -n 3"#;
+        let outputs = "--out r.json --html r.html --csv r.csv --prometheus r.prom --records r.jsonl";
+        let finished = bench.cli(&format!("run {}?key=url-5ecre7 {flags} {outputs}", server.url));
+        let all = [finished.stdout.clone(), bench.all_files(), finished.exited(code)].concat();
         assert!(all.contains("***") && !all.contains("5ecre7") && !all.contains('\x1b'), "{all}");
         assert_eq!(server.requests("server/discover")[0].headers["authorization"], "Bearer head-5ecre7");
     }
@@ -80,12 +80,50 @@ fn a_closed_stdout_loses_neither_the_file_nor_the_exit_code() {
 #[test]
 fn a_full_disk_still_leaves_the_report_on_the_terminal() {
     let bench = Bench::new();
-    let finished = bench.cli(&format!("run {} {NUMBERED} -n 5 --out /dev/full", bench.http_server("")));
+    let finished = bench
+        .cli(&format!("run {} {NUMBERED} -n 5 --out /dev/full --records /dev/full --csv r.csv", bench.http_server("")));
     assert!(finished.stdout.starts_with("COMPLETED"));
-    assert!(finished.exited(1).contains("No space left"));
+    assert_eq!((finished.exited(1).matches("No space left").count(), bench.read("r.csv").lines().count()), (2, 3));
 }
 
 #[test]
 fn the_help_shows_a_variable_as_it_is_typed() {
     assert!(Bench::new().cli("run --help").stdout.contains("item-${n}"));
+}
+
+#[test]
+fn an_output_that_cannot_be_had_is_found_before_the_load_and_costs_no_file() {
+    let (mut bench, server) = (Bench::new(), Scripted::modern(|exchange| exchange.answer_as_modern()));
+    bench.write("kept", "old");
+    for (flags, said) in [
+        ("--html missing/r.html", "cannot write there"),
+        ("--records .", "it is a folder"),
+        ("--csv same --prometheus ./same", "two outputs"),
+        (&format!("--metrics-listen {}", server.origin().trim_start_matches("http://")), "free port"),
+        ("--tool other", "no tool named"),
+    ] {
+        let stderr = bench
+            .cli(&format!(
+                "run {} --tool t --out r.json {flags} {}",
+                server.url,
+                if flags.contains("records") { "" } else { "--records kept" }
+            ))
+            .exited(4);
+        assert!(stderr.contains(said), "{stderr}");
+    }
+    bench.env = vec![("MCPRAMP_HOME", "kept")];
+    assert!(bench.cli(&format!("run {} --tool t", server.url)).exited(4).contains("--no-history"));
+    assert_eq!((server.requests("tools/call").len(), bench.all_files()), (0, "old".into()));
+}
+
+#[test]
+fn every_output_is_rendered_from_the_saved_report() {
+    let bench = Bench::new();
+    let outputs = |name| format!("--html {name}.html --csv {name}.csv --prometheus {name}.prom --out {name}.json");
+    let run = bench.cli(&format!("run {} {NUMBERED} --tool fail -n 90 {}", bench.http_server(""), outputs("a")));
+    assert_eq!(bench.cli_with_input(&format!("report - {}", outputs("b")), &bench.read("a.json")).stdout, run.stdout);
+    for kind in ["html", "csv", "prom", "json"] {
+        let [first, second] = ["a", "b"].map(|name| bench.read(&format!("{name}.{kind}")));
+        assert!(first.len() > 300 && first == second, "{kind}");
+    }
 }

@@ -123,7 +123,7 @@ fn several_processes_share_the_calls_and_their_noise_is_counted() {
         inputs.map(|file| std::fs::read_to_string(file.path()).unwrap().matches("tools/call").count()).collect();
     calls.sort_unstable();
     assert_eq!(
-        (calls, report.observations.iter().any(|observation| observation.rule == "stdout")),
+        (calls, report.observations.iter().any(|observation| observation.rule == "protocol")),
         (vec![0, 10, 10, 10], true)
     );
 }

@@ -4,12 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 TOOLS = TARGET / "interop"
+
+# Keeps these runs out of the history of whoever runs the tests.
+HOME = tempfile.TemporaryDirectory()
+os.environ["MCPRAMP_HOME"] = HOME.name
 
 
 def cargo_build(*selection: str) -> None:
@@ -42,12 +47,32 @@ def use_node(least_major: int) -> None:
     found = shutil.which("node") and subprocess.check_output(["node", "--version"], text=True)
     if found and int(found[1:].split(".")[0]) >= least_major:
         return
+    os.environ["PATH"] = f"{conda_package(f'nodejs={least_major}')}{os.pathsep}{os.environ['PATH']}"
+
+
+def conda_package(package: str) -> Path:
+    """Returns the folder of its programs."""
     if not shutil.which("micromamba"):
-        sys.exit(f"This needs Node.js {least_major} or later on PATH, or micromamba to install it with.")
-    package = f"nodejs={least_major}"
+        sys.exit(f"This needs micromamba on PATH, to install {package} from conda-forge.")
     create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", package, "--prefix"]
-    folder = install_once(f"node{least_major}", [package], lambda folder: subprocess.run([*create, folder], check=True))
-    os.environ["PATH"] = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return install_once(package.replace("=", "-"), [package], lambda folder: subprocess.run([*create, folder], check=True)) / "bin"
+
+
+def debian_package(package: str, release: str) -> Path:
+    """Unpacks a package of another release than this system's, without installing it. Returns the folder of its programs."""
+
+    def install(folder: Path) -> None:
+        (folder / "lists/partial").mkdir(parents=True)
+        mirrors = subprocess.check_output(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"], text=True)
+        keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        (folder / "sources.list").write_text(f"deb [signed-by={keys}] {mirrors.split()[0]} {release} main\n")
+        places = {"Etc::SourceList": folder / "sources.list", "Etc::SourceParts": "-", "State::Lists": folder / "lists", "Cache": folder}
+        apt = ["apt-get", "-qq", *(f"-oDir::{name}={place}" for name, place in places.items())]
+        for command in (["update"], ["download", package]):
+            subprocess.run([*apt, *command], cwd=folder, check=True)
+        subprocess.run(["dpkg", "--extract", *folder.glob("*.deb"), folder], check=True)
+
+    return install_once(package, [f"{package}/{release}"], install) / "usr/bin"
 
 
 def node_modules(name: str, *packages: str) -> Path:

@@ -128,6 +128,12 @@ impl Server {
         ])
     }
 
+    /// Takes a mebibyte, and never gives it back.
+    #[tool(annotations(read_only_hint = true))]
+    fn hoard(&self, _: Parameters<Query>) {
+        std::mem::forget(std::hint::black_box(vec![1u8; 1 << 20]));
+    }
+
     #[tool]
     fn wipe(&self) -> String {
         self.log("wipe");

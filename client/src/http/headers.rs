@@ -42,6 +42,12 @@ impl Headers {
         self.fields.push((name, value));
     }
 
+    pub(crate) fn trace(&mut self, traceparent: &str) {
+        if let Ok(value) = traceparent.parse() {
+            self.push(HeaderName::from_static("traceparent"), value);
+        }
+    }
+
     pub(crate) fn has(&self, name: &HeaderName) -> bool {
         self.fields.iter().any(|(known, _)| known == name)
     }

@@ -106,6 +106,10 @@ impl Link {
         }
     }
 
+    pub(super) fn process_id(&self) -> Option<u32> {
+        if let Wire::Stdio(stdio) = &self.wire { stdio.process_id.filter(|_| !stdio.is_lost()) } else { None }
+    }
+
     pub(super) fn has_session_id(&self) -> bool {
         matches!(&self.wire, Wire::Streamable(http) if http.sender.has_session())
     }

@@ -124,6 +124,17 @@ impl Operation {
         }
     }
 
+    /// The same request as part of a trace, which it names in `_meta` and in a header.
+    pub fn traced(&self, traceparent: &str) -> Self {
+        let (mut traced, member) = (self.clone(), format!(r#""traceparent":{}"#, json!(traceparent)));
+        traced.after_input = match self.after_input.split_once('{') {
+            Some((meta, members)) => format!("{meta}{{{member},{members}"),
+            None => format!(r#"{}"_meta":{{{member}}}"#, if self.before_input.ends_with('{') { "" } else { "," }),
+        };
+        traced.headers.trace(traceparent);
+        traced
+    }
+
     pub(super) fn is_list(&self) -> bool {
         self.role == Role::List
     }
@@ -196,10 +207,14 @@ mod tests {
                 (Action::Resource, r#""a:b""#),
                 (Action::List(List::Tools), ""),
             ] {
-                let operation = &operation(action, revision);
-                for additions in ["", r#","cursor":"""#] {
+                let plain = &operation(action, revision);
+                let variants = [(plain, None), (&plain.traced("00-1-2-01"), Some("00-1-2-01"))];
+                for ((operation, parent), additions) in
+                    variants.into_iter().flat_map(|each| [(each, ""), (each, r#","cursor":"""#)])
+                {
                     let bytes = outgoing(operation, input, additions).parts(&mut itoa::Buffer::new()).concat();
                     let request: Value = serde_json::from_slice(&bytes).unwrap();
+                    assert_eq!(request["params"]["_meta"]["traceparent"].as_str(), parent);
                     assert_eq!(request["params"]["cursor"].is_string(), !additions.is_empty());
                     assert_eq!(
                         request["params"]["_meta"]["io.modelcontextprotocol/clientInfo"].is_object(),

@@ -43,6 +43,10 @@ impl Process {
         }
     }
 
+    pub(super) fn id(&self) -> Option<u32> {
+        self.0.id()
+    }
+
     pub(super) async fn exit(&mut self) -> Option<ExitStatus> {
         self.0.inner_mut().wait().await.ok()
     }

@@ -72,6 +72,11 @@ impl Session {
         Box::pin(rounds.finish(answer)).await
     }
 
+    /// Of a stdio server that is running.
+    pub fn process_id(&self) -> Option<u32> {
+        self.link.borrow().process_id()
+    }
+
     pub fn client(&self) -> &Client {
         &self.client
     }

@@ -29,6 +29,7 @@ const LONGEST_STDERR_LINE: usize = 16 << 10;
 const LAST_WORDS_LIMIT: Duration = Duration::from_millis(200);
 
 pub(super) struct Stdio {
+    pub(super) process_id: Option<u32>,
     shared: Rc<Shared>,
     supervisor: RefCell<JoinSet<()>>,
 }
@@ -56,9 +57,9 @@ impl Stdio {
             is_closing: Cell::new(false),
             stderr_tail: RefCell::default(),
         });
-        let mut supervisor = JoinSet::new();
+        let (process_id, mut supervisor) = (process.id(), JoinSet::new());
         supervisor.spawn_local(shared.clone().supervise(process, pipes));
-        Ok(Self { shared, supervisor: RefCell::new(supervisor) })
+        Ok(Self { process_id, shared, supervisor: RefCell::new(supervisor) })
     }
 
     pub(super) async fn exchange(&self, request: &Outgoing<'_>, log: &mut CallLog) -> Result<Answer, Fault> {

@@ -72,9 +72,14 @@ impl Dialer {
 
     pub(crate) async fn dial(&self) -> Result<Stream, Fault> {
         let (turn, started) = (self.turn.replace(self.turn.get() + 1), Instant::now());
-        let tcp = connect(self.addresses[turn % self.addresses.len()]).await?;
+        let address = self.addresses[turn % self.addresses.len()];
+        let tcp = connect(address).await?;
         let connected_at = Instant::now();
-        self.log.note(|tally| tally.connect.record_time(connected_at - started));
+        let is_local = address.ip().is_loopback() || tcp.local_addr().is_ok_and(|ours| ours.ip() == address.ip());
+        self.log.note(|tally| {
+            tally.connect.record_time(connected_at - started);
+            tally.local_connections += u64::from(is_local);
+        });
         let Some((connector, name)) = &self.tls else { return Ok(Either::Left(tcp)) };
         let stream = connector
             .connect(name.clone(), tcp)

@@ -18,14 +18,14 @@ fn start(plan: &Plan, now: Instant) -> Coordinator<'_> {
 }
 
 fn interval(plan: &Plan, second: i64, succeeded: u64) -> Result<Notice, Mistake> {
-    let mut interval = Interval::new(plan, second);
+    let mut interval = Interval::new(plan.shape(), second);
     interval.measured.workflows[0].succeeded = succeeded;
     Ok(Notice::Interval(Box::new(interval)))
 }
 
 fn orders(run: &mut Coordinator<'_>) -> Vec<Action> {
     std::iter::from_fn(|| run.poll_action())
-        .filter(|action| !matches!(action, Action::Show(_) | Action::Ping))
+        .filter(|action| !matches!(action, Action::Show(..) | Action::Ping))
         .collect()
 }
 
@@ -56,7 +56,7 @@ fn a_run_with_no_agent_left_is_aborted_at_that_instant() {
     let mut run = start(&plan, now);
     run.handle(0, Err(Mistake::new("it hung up", "")), now + seconds(1));
     run.handle(1, interval(&plan, 7, 1), now + NOTICE + seconds(2));
-    assert_eq!(run.ledger.totals.ending, Ending::Aborted(Offset::from_seconds(2)));
+    assert_eq!(run.ledger.totals.ending, Ending::Aborted(Offset::from_seconds(2), Abort::NoAgentLeft));
     assert_eq!(losses(run), [Some("it hung up".into()), Some("an interval came out of order".into())]);
 }
 

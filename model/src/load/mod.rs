@@ -18,7 +18,9 @@ pub use share::Share;
 pub use users::{Length, Shift, Users};
 
 use crate::mistake::Mistake;
+use crate::mix::Mix;
 use crate::quantity::Offset;
+use crate::random::Seed;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Load {
@@ -29,7 +31,7 @@ pub enum Load {
 }
 
 /// A stretch of a run that the whole fleet starts together and finishes before the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pass {
     /// A warm-up of a number of instances in the closed model, whose end no clock can tell.
     Warmup,
@@ -71,12 +73,27 @@ impl Load {
     /// With the warm-up, unless only the run itself can tell.
     pub(crate) fn instances(&self) -> Option<u64> {
         match self {
-            Self::Open(schedule) => Some(schedule.timetable(crate::random::Seed(0)).measured().end),
+            Self::Open(schedule) => Some(schedule.timetable(Seed(0)).measured().end),
             Self::Closed(users) => users.measured().map(|numbers| numbers.end),
         }
     }
 
-    pub(crate) fn check(&self) -> Result<(), Mistake> {
+    /// How many measured instances each workflow is owed by the instant at which the run was stopped, if it was.
+    /// `None` where only the run itself can tell.
+    pub fn scheduled(&self, seed: Seed, mix: &Mix, stopped_at: Option<Offset>) -> Option<Vec<u64>> {
+        match self {
+            Self::Open(schedule) => {
+                let timetable = schedule.timetable(seed);
+                let (whole, rest) = timetable.due_before(stopped_at.unwrap_or(Offset::NEVER));
+                let mut counts = mix.count(whole);
+                rest.for_each(|n| counts[mix.pick(n).workflow] += 1);
+                Some(counts)
+            }
+            Self::Closed(users) => users.measured().filter(|_| stopped_at.is_none()).map(|numbers| mix.count(numbers)),
+        }
+    }
+
+    pub fn check(&self) -> Result<(), Mistake> {
         match self {
             Self::Open(schedule) => schedule.check(),
             Self::Closed(users) => users.check(),

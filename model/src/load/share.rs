@@ -22,6 +22,11 @@ impl Share {
         self.place_count
     }
 
+    /// Of all the instances, from 0 to 1.
+    pub fn part(&self) -> f64 {
+        self.places.len() as f64 / f64::from(self.place_count)
+    }
+
     /// The numbers of this share, rising from the lowest without end.
     pub fn numbers(&self) -> impl Iterator<Item = u64> + '_ {
         let rounds = (0..).step_by(self.place_count as usize);

@@ -23,12 +23,12 @@ impl Collator {
     }
 
     /// Each source must give each second once and in order, so that none is counted twice or left out.
-    pub fn add(&mut self, source: usize, interval: &Interval) -> Result<(), OutOfOrder> {
+    pub fn add(&mut self, source: usize, interval: Interval) -> Result<(), OutOfOrder> {
         let owed = self.owed.get_mut(source).and_then(Option::as_mut).filter(|owed| **owed == interval.second);
         *owed.ok_or(OutOfOrder)? += 1;
         match self.pending.get_mut((interval.second - self.first) as usize) {
-            Some(merged) => merged.merge(interval),
-            None => self.pending.push_back(interval.clone()),
+            Some(merged) => merged.merge(&interval),
+            None => self.pending.push_back(interval),
         }
         Ok(())
     }
@@ -59,10 +59,10 @@ mod tests {
     #[test]
     fn a_second_is_complete_when_every_source_has_given_it_or_retired() {
         let mut collator = Collator::new(2, -1);
-        collator.add(0, &interval(-1, &[5, 0])).unwrap();
-        collator.add(0, &interval(0, &[1])).unwrap();
+        collator.add(0, interval(-1, &[5, 0])).unwrap();
+        collator.add(0, interval(0, &[1])).unwrap();
         assert_eq!(collator.pop(), None);
-        collator.add(1, &interval(-1, &[0, 4])).unwrap();
+        collator.add(1, interval(-1, &[0, 4])).unwrap();
         assert_eq!(collator.pop().unwrap().activity.peak(), 5, "peaks at different instants do not add up");
         assert_eq!(collator.pop(), None);
         collator.retire(1);
@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn a_repeated_or_skipped_second_is_refused() {
         let mut collator = Collator::new(1, 0);
-        collator.add(0, &interval(0, &[])).unwrap();
-        assert_eq!([0, 2].map(|second| collator.add(0, &interval(second, &[]))), [Err(OutOfOrder), Err(OutOfOrder)]);
+        collator.add(0, interval(0, &[])).unwrap();
+        assert_eq!([0, 2].map(|second| collator.add(0, interval(second, &[]))), [Err(OutOfOrder), Err(OutOfOrder)]);
     }
 }

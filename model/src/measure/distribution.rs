@@ -1,13 +1,14 @@
 //! An HdrHistogram with its exact minimum, maximum and sum beside it.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2Serializer};
-
 use serde::{Deserialize, Serialize};
 
 use super::Merge;
+use crate::quantity::Offset;
 
 const SIGNIFICANT_DIGITS: u8 = 3;
 /// About 50 days in microseconds. Bounds the memory of one histogram at some 270 kB.
@@ -16,14 +17,25 @@ const HIGHEST: u64 = 1 << 42;
 const MOST_SAMPLES: u64 = 1 << 52;
 
 /// Times are held in microseconds, sizes in bytes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(into = "Encoded", try_from = "Encoded")]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Option<Packed>")]
 pub struct Distribution(Option<Box<Samples>>);
 
-#[derive(Clone, Debug, PartialEq)]
-struct Samples {
-    histogram: Histogram<u64>,
-    summary: Summary,
+#[derive(Clone, Debug)]
+enum Samples {
+    /// Quick to add to, but tens of kilobytes however few the samples.
+    Open(Histogram<u64>, Summary),
+    /// Costs only as much to keep, to send and to merge as it has buckets in use.
+    Packed(Packed),
+}
+
+/// The buckets that are in use, from the lowest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Packed {
+    /// How far the highest value of each lies above that of the one before.
+    pub gaps: Vec<u64>,
+    pub counts: Vec<u64>,
+    pub summary: Summary,
 }
 
 /// What buckets only approximate.
@@ -43,20 +55,114 @@ pub fn micros(time: Duration) -> u64 {
     time.as_secs().saturating_mul(1_000_000).saturating_add(((time.subsec_nanos() + 500) / 1000).into())
 }
 
+/// A time as records and reports give it.
+pub fn millis(time: Duration) -> f64 {
+    micros(time) as f64 / 1000.0
+}
+
+/// An offset as records give it: to the microsecond.
+pub fn seconds(offset: Offset) -> f64 {
+    (offset.0 / 1000) as f64 / 1e6
+}
+
+fn empty_histogram() -> Histogram<u64> {
+    Histogram::new(SIGNIFICANT_DIGITS).expect("three digits are within the library's range")
+}
+
+/// Values up to 2,047 have a bucket each, and from there on each doubling has 1,024.
+fn top_of_bucket(value: u64) -> u64 {
+    value | ((1 << (value | 2047).ilog2().saturating_sub(10)) - 1)
+}
+
+impl Packed {
+    fn new(histogram: &Histogram<u64>, summary: Summary) -> Self {
+        let mut before = 0;
+        let buckets = histogram.iter_recorded().map(|bucket| {
+            let top = bucket.value_iterated_to();
+            (top - std::mem::replace(&mut before, top), bucket.count_at_value())
+        });
+        let (gaps, counts) = buckets.unzip();
+        Self { gaps, counts, summary }
+    }
+
+    fn add_to(&self, histogram: &mut Histogram<u64>) {
+        // From the top, so that the histogram grows only once. It grows to fit, so recording cannot fail.
+        let mut value: u64 = self.gaps.iter().sum();
+        for (gap, count) in self.gaps.iter().zip(&self.counts).rev() {
+            _ = histogram.record_n(value, *count);
+            value -= gap;
+        }
+    }
+
+    fn is_sound(&self) -> bool {
+        let (Self { gaps, counts, summary: Summary { min, max, sum } }, total) =
+            (self, |numbers: &[u64]| numbers.iter().map(|number| u128::from(*number)).sum::<u128>());
+        let count = total(counts);
+        gaps.len() == counts.len()
+            && (1..=MOST_SAMPLES.into()).contains(&count)
+            && !counts.contains(&0)
+            && !gaps[1..].contains(&0)
+            && *max <= HIGHEST
+            && (gaps[0], total(gaps)) == (top_of_bucket(*min), top_of_bucket(*max).into())
+            && (count * u128::from(*min)..=count * u128::from(*max)).contains(sum)
+    }
+}
+
+impl Samples {
+    fn histogram(&self) -> Cow<'_, Histogram<u64>> {
+        match self {
+            Self::Open(histogram, _) => Cow::Borrowed(histogram),
+            Self::Packed(packed) => {
+                let mut histogram = empty_histogram();
+                packed.add_to(&mut histogram);
+                Cow::Owned(histogram)
+            }
+        }
+    }
+}
+
 impl Distribution {
-    fn samples(&mut self) -> &mut Samples {
-        self.0.get_or_insert_with(|| {
-            let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("three digits are within the library's range");
-            Box::new(Samples { histogram, summary: Summary { min: u64::MAX, max: 0, sum: 0 } })
+    #[inline]
+    fn open(&mut self) -> (&mut Histogram<u64>, &mut Summary) {
+        if !matches!(self.0.as_deref(), Some(Samples::Open(..))) {
+            self.unpack();
+        }
+        match self.0.as_deref_mut() {
+            Some(Samples::Open(histogram, summary)) => (histogram, summary),
+            _ => unreachable!("it has just been unpacked"),
+        }
+    }
+
+    #[cold]
+    fn unpack(&mut self) {
+        let histogram = self.0.as_ref().map_or_else(empty_histogram, |samples| samples.histogram().into_owned());
+        let summary = self.summary().unwrap_or(Summary { min: u64::MAX, max: 0, sum: 0 });
+        self.0 = Some(Box::new(Samples::Open(histogram, summary)));
+    }
+
+    /// The form in which many statistics are quick to take.
+    pub fn opened(&self) -> Self {
+        Self(self.contents().map(|(histogram, summary)| Box::new(Samples::Open(histogram.into_owned(), summary))))
+    }
+
+    /// For one that is kept for long, and seldom added to.
+    pub fn pack(&mut self) {
+        self.0 = self.packed().map(|packed| Box::new(Samples::Packed(packed.into_owned())));
+    }
+
+    /// `None` if there are no samples.
+    pub fn packed(&self) -> Option<Cow<'_, Packed>> {
+        self.0.as_deref().map(|samples| match samples {
+            Samples::Open(histogram, summary) => Cow::Owned(Packed::new(histogram, *summary)),
+            Samples::Packed(packed) => Cow::Borrowed(packed),
         })
     }
 
     pub fn record(&mut self, value: u64) {
-        let (value, Samples { histogram, summary }) = (value.min(HIGHEST), self.samples());
+        let (value, (histogram, summary)) = (value.min(HIGHEST), self.open());
         // The histogram grows to fit, so this cannot fail.
         _ = histogram.record(value);
-        *summary =
-            Summary { min: summary.min.min(value), max: summary.max.max(value), sum: summary.sum + u128::from(value) };
+        summary.merge(&Summary { min: value, max: value, sum: value.into() });
     }
 
     pub fn record_time(&mut self, time: Duration) {
@@ -64,11 +170,18 @@ impl Distribution {
     }
 
     pub fn count(&self) -> u64 {
-        self.0.as_ref().map_or(0, |samples| samples.histogram.len())
+        self.0.as_deref().map_or(0, |samples| match samples {
+            Samples::Open(histogram, _) => histogram.len(),
+            Samples::Packed(packed) => packed.counts.iter().sum(),
+        })
     }
 
     pub fn summary(&self) -> Option<Summary> {
-        self.0.as_ref().map(|samples| samples.summary)
+        self.0.as_deref().map(|(Samples::Open(_, summary) | Samples::Packed(Packed { summary, .. }))| *summary)
+    }
+
+    fn contents(&self) -> Option<(Cow<'_, Histogram<u64>>, Summary)> {
+        Some((self.0.as_ref()?.histogram(), self.summary()?))
     }
 
     pub fn mean(&self) -> Option<f64> {
@@ -76,22 +189,26 @@ impl Distribution {
     }
 
     pub fn standard_deviation(&self) -> Option<f64> {
-        let Samples { histogram, summary } = self.0.as_deref()?;
+        let (histogram, summary) = self.contents()?;
         Some(if summary.min == summary.max { 0.0 } else { histogram.stdev() })
     }
 
     /// The smallest value that at least this many thousandths of the samples do not exceed.
     pub fn permille(&self, permille: u16) -> Option<u64> {
-        let Samples { histogram, summary } = self.0.as_deref()?;
         // In floating point, 0.95 x 20 is a little over 19 and would be rounded up to the wrong sample.
-        let rank = (u128::from(histogram.len()) * u128::from(permille)).div_ceil(1000);
+        self.at_rank((u128::from(self.count()) * u128::from(permille)).div_ceil(1000) as u64)
+    }
+
+    /// The sample that has this place, from 1, when all are sorted.
+    pub fn at_rank(&self, rank: u64) -> Option<u64> {
+        let (histogram, summary) = self.contents()?;
         let quantile = (rank as f64 - 0.5).max(0.0) / histogram.len() as f64;
         Some(histogram.value_at_quantile(quantile).clamp(summary.min, summary.max))
     }
 
     pub fn count_above(&self, value: u64) -> u64 {
-        match self.0.as_deref() {
-            Some(Samples { histogram, summary }) if summary.max > value => {
+        match self.contents() {
+            Some((histogram, summary)) if summary.max > value => {
                 histogram.count_between(histogram.next_non_equivalent(value), summary.max)
             }
             _ => 0,
@@ -100,9 +217,9 @@ impl Distribution {
 
     /// The buckets in HdrHistogram's V2 encoding, and the summary. `None` if there are no samples.
     pub fn encode(&self) -> Option<(Vec<u8>, Summary)> {
-        let (Samples { histogram, summary }, mut bytes) = (self.0.as_deref()?, Vec::new());
-        V2Serializer::new().serialize(histogram, &mut bytes).ok()?;
-        Some((bytes, *summary))
+        let ((histogram, summary), mut bytes) = (self.contents()?, Vec::new());
+        V2Serializer::new().serialize(&histogram, &mut bytes).ok()?;
+        Some((bytes, summary))
     }
 
     pub fn decode(mut bytes: &[u8], summary: Summary) -> Result<Self, CorruptHistogram> {
@@ -116,48 +233,58 @@ impl Distribution {
             && payload.map(|payload| payload + 40) == Some(bytes.len() as u64)
             && (digits, lowest) == (Some(SIGNIFICANT_DIGITS.into()), Some(1))
             && highest.is_some_and(|highest| highest <= 2 * HIGHEST);
-        if !header_is_ours || summary.min > summary.max || summary.max > HIGHEST {
+        if !header_is_ours {
             return Err(CorruptHistogram);
         }
-        let mut histogram: Histogram<u64> =
-            Deserializer::new().deserialize(&mut bytes).map_err(|_| CorruptHistogram)?;
-        let count = u128::from(histogram.len());
-        let agrees_with_summary = (1..=MOST_SAMPLES).contains(&histogram.len())
-            && histogram.equivalent(histogram.min(), summary.min)
-            && histogram.equivalent(histogram.max(), summary.max)
-            && (count * u128::from(summary.min)..=count * u128::from(summary.max)).contains(&summary.sum);
-        histogram.auto(true);
-        agrees_with_summary.then(|| Self(Some(Box::new(Samples { histogram, summary })))).ok_or(CorruptHistogram)
+        let histogram = Deserializer::new().deserialize(&mut bytes).map_err(|_| CorruptHistogram)?;
+        Self::try_from(Some(Packed::new(&histogram, summary))).map(|decoded| decoded.opened())
+    }
+}
+
+impl Merge for Summary {
+    fn merge(&mut self, other: &Self) {
+        *self = Self {
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+            sum: self.sum.saturating_add(other.sum),
+        };
     }
 }
 
 impl Merge for Distribution {
     fn merge(&mut self, other: &Self) {
-        let Some(theirs) = other.0.as_deref() else { return };
-        let Samples { histogram, summary } = self.samples();
-        // Both have the same precision, and ours grows to fit.
-        _ = histogram.add(&theirs.histogram);
-        *summary = Summary {
-            min: summary.min.min(theirs.summary.min),
-            max: summary.max.max(theirs.summary.max),
-            sum: summary.sum.saturating_add(theirs.summary.sum),
-        };
+        let (Some(theirs), Some(their_summary)) = (other.0.as_deref(), other.summary()) else { return };
+        if self.0.is_none() {
+            return self.clone_from(other);
+        }
+        let (histogram, summary) = self.open();
+        match theirs {
+            // Both have the same precision, and ours grows to fit.
+            Samples::Open(theirs, _) => _ = histogram.add(theirs),
+            Samples::Packed(theirs) => theirs.add_to(histogram),
+        }
+        summary.merge(&their_summary);
     }
 }
 
-type Encoded = Option<(Vec<u8>, Summary)>;
-
-impl From<Distribution> for Encoded {
-    fn from(distribution: Distribution) -> Self {
-        distribution.encode()
+impl PartialEq for Distribution {
+    fn eq(&self, other: &Self) -> bool {
+        self.packed() == other.packed()
     }
 }
 
-impl TryFrom<Encoded> for Distribution {
+impl Serialize for Distribution {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.packed().serialize(serializer)
+    }
+}
+
+impl TryFrom<Option<Packed>> for Distribution {
     type Error = CorruptHistogram;
 
-    fn try_from(encoded: Encoded) -> Result<Self, CorruptHistogram> {
-        encoded.map_or(Ok(Self::default()), |(bytes, summary)| Self::decode(&bytes, summary))
+    fn try_from(packed: Option<Packed>) -> Result<Self, CorruptHistogram> {
+        let is_sound = packed.as_ref().is_none_or(Packed::is_sound);
+        is_sound.then(|| Self(packed.map(|packed| Box::new(Samples::Packed(packed))))).ok_or(CorruptHistogram)
     }
 }
 
@@ -195,6 +322,25 @@ mod tests {
             let distribution = Distribution::from_iter(values);
             let (bytes, summary) = distribution.encode().unwrap();
             prop_assert_eq!(Distribution::decode(&bytes, summary), Ok(distribution));
+        }
+
+        #[test]
+        fn packing_changes_no_sum(first in values(), second in values()) {
+            let packed = |values: &[u64]| {
+                let packed = Distribution::from_iter(values.iter().copied()).packed().map(Cow::into_owned);
+                Distribution::try_from(packed).unwrap()
+            };
+            let mut sum = packed(&first);
+            sum.merge(&packed(&second));
+            prop_assert_eq!(sum, first.into_iter().chain(second).collect());
+        }
+
+        #[test]
+        fn buckets_that_contradict_their_summary_are_refused(values in values(), at: prop::sample::Index, more in 1..u64::MAX) {
+            let mut packed = Distribution::from_iter(values).packed().unwrap().into_owned();
+            let gap = at.get_mut(&mut packed.gaps);
+            *gap = gap.wrapping_add(more);
+            prop_assert_eq!(Distribution::try_from(Some(packed)), Err(CorruptHistogram));
         }
 
         #[test]

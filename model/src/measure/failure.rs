@@ -18,7 +18,8 @@ const LONGEST_MESSAGE: usize = 300;
 const OVERFLOW_MESSAGE: &str = "(other messages)";
 
 /// The order matters: when there are too many classes, the last ones become [`ErrorClass::Other`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
 pub enum ErrorClass {
     Other,
     /// A result with `isError`.
@@ -76,6 +77,20 @@ impl FromStr for ErrorClass {
     }
 }
 
+impl TryFrom<String> for ErrorClass {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map_err(|()| "an unknown class of error")
+    }
+}
+
+impl Serialize for ErrorClass {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 /// A failure that is fit to keep: its message is short, on one line, and free of secrets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message} ({class})")]
@@ -106,7 +121,7 @@ fn shorten(message: &str) -> String {
 }
 
 /// Keeps the lowest classes, so that what overflows does not depend on the order of merging.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClassCounts(BTreeMap<ErrorClass, u64>);
 
 impl ClassCounts {
@@ -139,7 +154,7 @@ impl Merge for ClassCounts {
 }
 
 /// Failures of one step and class whose messages differ only in numbers or ids.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ErrorGroup {
     pub step: usize,
     /// One that really happened.
@@ -147,7 +162,8 @@ pub struct ErrorGroup {
     pub count: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<ErrorGroup>", into = "Vec<ErrorGroup>")]
 pub struct ErrorGroups(BTreeMap<(usize, ErrorClass, String), ErrorGroup>);
 
 impl ErrorGroups {
@@ -155,12 +171,17 @@ impl ErrorGroups {
         self.insert(group);
         // Trimming in batches lets a message that comes late gather a count before it is judged.
         if self.0.len() > TRIM_AT {
-            for (rank, mut group) in std::mem::take(self).largest_first().into_iter().enumerate() {
-                if rank >= MOST_GROUPS {
-                    group.example = Failure { class: ErrorClass::Other, message: OVERFLOW_MESSAGE.into() };
-                }
-                self.insert(group);
+            self.trim();
+        }
+    }
+
+    /// Leaves the largest groups, and one for the rest of each step.
+    pub fn trim(&mut self) {
+        for (rank, mut group) in std::mem::take(self).largest_first().into_iter().enumerate() {
+            if rank >= MOST_GROUPS {
+                group.example = Failure { class: ErrorClass::Other, message: OVERFLOW_MESSAGE.into() };
             }
+            self.insert(group);
         }
     }
 
@@ -185,6 +206,20 @@ impl ErrorGroups {
         let mut groups: Vec<_> = self.iter().cloned().collect();
         groups.sort_by_key(|group| std::cmp::Reverse(group.count));
         groups
+    }
+}
+
+impl From<Vec<ErrorGroup>> for ErrorGroups {
+    fn from(list: Vec<ErrorGroup>) -> Self {
+        let mut groups = Self::default();
+        list.into_iter().for_each(|group| groups.add(group));
+        groups
+    }
+}
+
+impl From<ErrorGroups> for Vec<ErrorGroup> {
+    fn from(groups: ErrorGroups) -> Self {
+        groups.0.into_values().collect()
     }
 }
 

@@ -4,6 +4,7 @@ mod collator;
 mod distribution;
 mod failure;
 mod interval;
+mod record;
 mod sample;
 mod tally;
 mod timeline;
@@ -11,13 +12,14 @@ mod totals;
 mod transport;
 
 pub use collator::{Collator, OutOfOrder};
-pub use distribution::{CorruptHistogram, Distribution, Summary, micros};
+pub use distribution::{CorruptHistogram, Distribution, Packed, Summary, micros, millis, seconds};
 pub use failure::{ClassCounts, ErrorClass, ErrorGroup, ErrorGroups, Failure};
-pub use interval::{Activity, Interval, SAMPLES_PER_SECOND};
+pub use interval::{Activity, Effort, Interval, SAMPLES_PER_SECOND, Usage};
+pub use record::{FIRST_RECORDS, Outcome, Record, RecordedStep, Records, SLOWEST_RECORDS};
 pub use sample::TextSample;
-pub use tally::{InstanceTally, StepTally, Tally};
+pub use tally::{InstanceTally, Shape, StepTally, Tally};
 pub use timeline::{Point, Timeline};
-pub use totals::{AgentTotals, Ending, Host, Totals};
+pub use totals::{Abort, AgentTotals, Ending, Host, Second, Totals};
 pub use transport::{NamedTimes, TransportTally};
 
 /// Adds what was measured elsewhere, or at another time.
@@ -28,6 +30,12 @@ pub trait Merge {
 impl Merge for u64 {
     fn merge(&mut self, other: &Self) {
         *self = self.saturating_add(*other);
+    }
+}
+
+impl Merge for Option<u64> {
+    fn merge(&mut self, other: &Self) {
+        other.iter().for_each(|theirs| self.get_or_insert(0).merge(theirs));
     }
 }
 

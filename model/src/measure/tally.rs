@@ -1,21 +1,31 @@
 //! Counts and distributions for the instances and steps of one plan.
 
+use serde::{Deserialize, Serialize};
+
 use super::{ClassCounts, Distribution, ErrorGroups, Merge, NamedTimes, TextSample, merge_fields};
-use crate::plan::Plan;
 use crate::quantity::Offset;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// How many series a plan has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub workflows: usize,
+    pub steps: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tally {
-    /// In the order of [`Plan::workflows`].
+    /// In the order of the plan's workflows.
     pub workflows: Vec<InstanceTally>,
-    /// In the order of [`Plan::steps`].
+    /// In the order of their steps.
     pub steps: Vec<StepTally>,
     pub lag: Distribution,
     pub errors: ErrorGroups,
     pub last_completion: Option<Offset>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct InstanceTally {
     /// Came due. Each ends under exactly one of the next five.
     pub offered: u64,
@@ -30,7 +40,8 @@ pub struct InstanceTally {
     pub latency: Distribution,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct StepTally {
     pub ok: u64,
     pub errors: ClassCounts,
@@ -49,6 +60,7 @@ pub struct StepTally {
     /// Images, audio and other binary content, of the results that have any.
     pub media_bytes: Distribution,
     /// Only if a tokenizer is to count them.
+    #[serde(skip)]
     pub texts: TextSample,
     /// Of successes over HTTP: from the send to the first byte of the response, and from there to its last.
     pub wait: Distribution,
@@ -82,17 +94,19 @@ merge_fields!(StepTally {
 });
 
 impl Tally {
-    pub fn new(plan: &Plan) -> Self {
-        let workflows = vec![InstanceTally::default(); plan.workflows.len()];
-        Self { workflows, steps: vec![StepTally::default(); plan.steps().count()], ..Self::default() }
+    pub fn new(shape: Shape) -> Self {
+        let workflows = vec![InstanceTally::default(); shape.workflows];
+        Self { workflows, steps: vec![StepTally::default(); shape.steps], ..Self::default() }
     }
 
-    /// Whether this could have been measured on `plan`.
-    pub fn fits(&self, plan: &Plan) -> bool {
-        let steps = plan.steps().count();
-        self.workflows.len() <= plan.workflows.len()
-            && self.steps.len() <= steps
-            && self.errors.iter().all(|group| group.step < steps)
+    pub(super) fn shape(&self) -> Shape {
+        Shape { workflows: self.workflows.len(), steps: self.steps.len() }
+    }
+
+    pub(super) fn fits(&self, shape: Shape) -> bool {
+        self.workflows.len() <= shape.workflows
+            && self.steps.len() <= shape.steps
+            && self.errors.iter().all(|group| group.step < shape.steps)
     }
 
     /// All workflows together.

@@ -1,55 +1,69 @@
 //! The run second by second, in a bounded number of points.
 
-use super::{Distribution, InstanceTally, Merge, Summary};
+use serde::{Deserialize, Serialize};
+
+use super::{Distribution, Interval, Merge, merge_fields};
 
 const MOST_POINTS: usize = 1200;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
-    seconds_per_point: i64,
+    /// How often neighbours have been merged.
+    halvings: u8,
     points: Vec<Point>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Point {
     pub offered: u64,
     pub succeeded: u64,
     pub unsuccessful: u64,
+    pub latency: Distribution,
     pub peak_active: u64,
-    /// Encoded, which is a hundredth of the size.
-    latency: Option<(Vec<u8>, Summary)>,
+    pub peak_target_memory_bytes: Option<u64>,
+    target_millicore_sum: u64,
+    target_cpu_readings: u64,
 }
 
-impl Default for Timeline {
-    fn default() -> Self {
-        Self { seconds_per_point: 1, points: Vec::new() }
-    }
-}
+merge_fields!(Point {
+    offered, succeeded, unsuccessful, latency, target_millicore_sum, target_cpu_readings;
+    max: peak_active, peak_target_memory_bytes
+});
 
 impl Timeline {
-    /// Adds what the whole fleet measured in one second of the measured duration.
-    pub fn add(&mut self, second: i64, instances: &InstanceTally, peak_active: u64) {
-        while second / self.seconds_per_point >= MOST_POINTS as i64 {
-            self.seconds_per_point *= 2;
+    pub fn seconds_per_point(&self) -> i64 {
+        1 << self.halvings.min(52)
+    }
+
+    /// Adds what the whole fleet measured in one second of the measured duration, or after it.
+    pub(super) fn add(&mut self, interval: &Interval) {
+        let Ok(second) = u32::try_from(interval.second).map(i64::from) else { return };
+        while second / self.seconds_per_point() >= MOST_POINTS as i64 {
+            self.halvings += 1;
             self.points = self.points.chunks(2).map(Point::sum).collect();
         }
-        let Ok(index) = usize::try_from(second.div_euclid(self.seconds_per_point)) else { return };
-        self.points.resize_with(self.points.len().max(index + 1), Point::default);
-        let InstanceTally { offered, succeeded, .. } = *instances;
-        let latency = instances.latency.encode();
+        let (index, instances) = ((second / self.seconds_per_point()) as usize, interval.measured.instances());
+        if index >= self.points.len() {
+            self.points.last_mut().into_iter().for_each(|finished| finished.latency.pack());
+            self.points.resize_with(index + 1, Point::default);
+        }
         self.points[index].merge(&Point {
-            offered,
-            succeeded,
+            offered: instances.offered,
+            succeeded: instances.succeeded,
             unsuccessful: instances.unsuccessful(),
-            peak_active,
-            latency,
+            latency: instances.latency,
+            peak_active: interval.activity.peak(),
+            peak_target_memory_bytes: interval.target.memory_bytes,
+            target_millicore_sum: interval.target.millicores.unwrap_or(0),
+            target_cpu_readings: interval.target.millicores.is_some().into(),
         });
     }
 
     /// Each point, with the seconds that it covers.
     pub fn points(&self) -> impl Iterator<Item = (std::ops::Range<i64>, &Point)> {
-        let width = self.seconds_per_point;
-        (0..).map(move |index| index * width..(index + 1) * width).zip(&self.points)
+        let width = self.seconds_per_point();
+        (0..MOST_POINTS as i64).map(move |index| index * width..(index + 1) * width).zip(&self.points)
     }
 }
 
@@ -57,43 +71,35 @@ impl Point {
     fn sum(points: &[Self]) -> Self {
         let mut sum = Self::default();
         points.iter().for_each(|point| sum.merge(point));
+        sum.latency.pack();
         sum
     }
 
-    pub fn latency(&self) -> Distribution {
-        self.latency
-            .as_ref()
-            .and_then(|(bytes, summary)| Distribution::decode(bytes, *summary).ok())
-            .unwrap_or_default()
-    }
-}
-
-impl Merge for Point {
-    fn merge(&mut self, other: &Self) {
-        self.offered.merge(&other.offered);
-        self.succeeded.merge(&other.succeeded);
-        self.unsuccessful.merge(&other.unsuccessful);
-        self.peak_active = self.peak_active.max(other.peak_active);
-        let mut latency = self.latency();
-        latency.merge(&other.latency());
-        self.latency = latency.encode();
+    pub fn mean_target_millicores(&self) -> Option<u64> {
+        self.target_millicore_sum.checked_div(self.target_cpu_readings)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::measure::InstanceTally;
 
     #[test]
     fn a_long_run_is_coarsened_by_merging_histograms() {
         let mut timeline = Timeline::default();
         for second in 0..2500 {
             let latency = Distribution::from_iter([second as u64 % 4 * 100]);
-            timeline.add(second, &InstanceTally { succeeded: 1, latency, ..Default::default() }, second as u64);
+            let mut interval = Interval { second, ..Default::default() };
+            interval.measured.workflows.push(InstanceTally { succeeded: 1, latency, ..Default::default() });
+            (interval.activity.worker_peak, interval.target.millicores) =
+                (second as u64, Some(second as u64 % 2 * 100));
+            timeline.add(&interval);
         }
         let (seconds, point) = timeline.points().nth(10).unwrap();
         assert_eq!((seconds, point.succeeded, point.peak_active), (40..44, 4, 43));
-        assert_eq!([500, 1000].map(|permille| point.latency().permille(permille)), [Some(100), Some(300)]);
+        assert_eq!([500, 1000].map(|permille| point.latency.permille(permille)), [Some(100), Some(300)]);
+        assert_eq!(point.mean_target_millicores(), Some(50));
         assert_eq!(timeline.points().map(|(_, point)| point.succeeded).sum::<u64>(), 2500);
     }
 }

@@ -10,11 +10,14 @@ const MOST_NAMES: usize = 16;
 const LONGEST_NAME: usize = 48;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct TransportTally {
     pub dns: Distribution,
     /// One sample for each connection.
     pub connect: Distribution,
     pub tls: Distribution,
+    /// Those whose other end is on the same machine.
+    pub local_connections: u64,
     pub requests: u64,
     /// Those that had to wait for a connection to be made.
     pub cold_requests: u64,
@@ -39,6 +42,7 @@ merge_fields!(TransportTally {
     dns,
     connect,
     tls,
+    local_connections,
     requests,
     cold_requests,
     resent_requests,
@@ -56,7 +60,7 @@ merge_fields!(TransportTally {
 
 /// Times under names that a server may choose. Only the first few in order of the alphabet are kept, so that neither
 /// the number of names nor the order of merging matters.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NamedTimes(BTreeMap<String, Distribution>);
 
 impl NamedTimes {

@@ -208,6 +208,8 @@ impl ScenarioFile {
         fill(&mut settings.seed, &keys.seed, scope, |text| {
             text.parse().map_err(|_| Mistake::new("the seed is not a whole number", "Write it like 7."))
         })?;
+        fill(&mut settings.watch.cooldown, &keys.cooldown, scope, parse_duration)?;
+        fill_text(&mut settings.watch.target_metrics, &keys.target_metrics);
         fill(&mut settings.row_order, &keys.row_order, scope, str::parse)?;
         fill(&mut settings.connections, &keys.connections, scope, parse_count)?;
         fill(&mut settings.sessions, &keys.sessions, scope, str::parse)?;

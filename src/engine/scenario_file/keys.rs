@@ -64,6 +64,10 @@ pub(super) struct Keys {
     pub(super) requests: Key,
     /// A time like 10s, or a count.
     pub(super) warmup: Key,
+    /// How long the target is watched after the load.
+    pub(super) cooldown: Key,
+    /// The URL of the target's Prometheus metrics.
+    pub(super) target_metrics: Key,
     /// For each step that has none of its own.
     pub(super) timeout: Key,
     pub(super) max_in_flight: Key,

@@ -7,6 +7,7 @@ mod http;
 mod load;
 mod target;
 mod tokens;
+mod watch;
 
 use std::path::Path;
 
@@ -15,7 +16,7 @@ use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::parse_count;
 use mcpramp_model::random::Seed;
 use mcpramp_model::rows::RowOrder;
-use mcpramp_model::scenario::{Caps, Scenario, Sessions};
+use mcpramp_model::scenario::{Caps, Scenario, Sessions, Watch};
 
 pub use calls::{CallSettings, InputSettings};
 pub(super) use fleet::parse_agent;
@@ -24,6 +25,7 @@ pub use http::HttpSettings;
 pub use load::LoadSettings;
 pub use target::{Opened, TargetSettings, is_scenario_file, looks_like_url};
 pub use tokens::TokenSettings;
+pub use watch::WatchSettings;
 
 use super::{Agents, Error, new_seed};
 
@@ -56,6 +58,8 @@ pub struct Settings {
     pub processes: Option<u64>,
     #[command(flatten)]
     pub target: TargetSettings,
+    #[command(flatten)]
+    pub watch: WatchSettings,
     #[command(flatten)]
     pub tokens: TokenSettings,
     #[command(flatten)]
@@ -95,11 +99,14 @@ impl Settings {
             // It is not run now, but this is the time to learn that it would not work.
             compiler.cleanup(run_id, true)?;
         }
+        let target_metrics = self.watch.metrics_server(&self.target.http, &context, scope)?;
         (context.secrets, context.tokens) = (scope.secrets.clone(), scope.tokens.clone());
         let Self { connections, sessions, processes, .. } = *self;
         let scenario = Scenario {
             name: self.name.clone(),
             caps: Caps { max_in_flight: self.load.max_in_flight, connections, sessions, processes },
+            watch: Watch { cooldown: self.watch.cooldown.unwrap_or_default(), ..Watch::default() },
+            target_metrics,
             workflows,
             answers,
             setup,

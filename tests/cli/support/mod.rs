@@ -75,6 +75,8 @@ impl Bench {
             .args(shell_words::split(line).unwrap())
             .current_dir(&self.folder)
             .env_remove("RUST_LOG")
+            .env_remove("OTEL_EXPORTER_OTLP_ENDPOINT")
+            .env("MCPRAMP_HOME", self.path("home"))
             .envs(self.env.iter().copied());
         Process(Some(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
     }
@@ -85,6 +87,16 @@ impl Bench {
 
     pub(crate) fn cli(&self, line: &str) -> Finished {
         self.start(line).finish()
+    }
+
+    pub(crate) fn cli_with_input(&self, line: &str, input: &str) -> Finished {
+        self.write("input", input);
+        self.spawn("sh", &format!(r#"-c '"$0" "$@" <input' {} {line}"#, env!("CARGO_BIN_EXE_mcpramp"))).finish()
+    }
+
+    /// All that has been written in the folder, the history included.
+    pub(crate) fn all_files(&self) -> String {
+        self.spawn("find", ". -type f -exec cat {} +").finish().stdout
     }
 
     pub(crate) fn start_load(&self, line: &str) -> Process {

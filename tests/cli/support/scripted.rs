@@ -14,6 +14,7 @@ pub(crate) struct Request {
     pub(crate) headers: HashMap<String, String>,
     pub(crate) body: Value,
     pub(crate) text: String,
+    pub(crate) bytes: Vec<u8>,
     /// Numbers the connections from 0.
     pub(crate) connection: usize,
 }
@@ -94,6 +95,7 @@ fn read_request(mut stream: &TcpStream, connection: usize) -> Option<Request> {
                 headers,
                 body,
                 text: String::from_utf8_lossy(&bytes[start..]).into(),
+                bytes: bytes[start..].into(),
                 connection,
             });
         }

@@ -1,0 +1,114 @@
+//! Feeds a simulated day of intervals from 50 agents through the controller's ledger, journal and renderers.
+//!
+//!     cargo run --release --example day
+
+use std::error::Error;
+use std::time::{Duration, Instant, SystemTime};
+
+use mcpramp::engine::files::json_line;
+use mcpramp::engine::history::History;
+use mcpramp::engine::outlets::Outlets;
+use mcpramp::model::load::{LoadOptions, Pass};
+use mcpramp::model::measure::{
+    AgentTotals, Distribution, ErrorClass, ErrorGroup, Failure, Interval, Outcome, Record, RecordedStep, Shape,
+};
+use mcpramp::model::plan::Plan;
+use mcpramp::model::quantity::Rate;
+use mcpramp::model::walk::Transcript;
+use mcpramp::report::text::{count, size};
+use mcpramp::report::{Prologue, Report};
+use mcpramp_controller::{Ledger, News};
+
+const AGENTS: u64 = 50;
+const SECONDS: i64 = 24 * 3600;
+/// Of one agent in one second. One of them fails.
+const CALLS: u64 = 100;
+
+/// A long tail from 2 ms to some seconds, which fills many buckets.
+fn sample_interval(shape: Shape, variant: u64) -> Interval {
+    let micros = |call: u64| 2000 * 1_000_003 / (1 + (variant * CALLS + call) * 7919 % 1_000_003).max(500);
+    let mut times: Distribution = (1..CALLS).map(micros).collect();
+    times.pack();
+    let mut interval = Interval::new(shape, 0);
+    let (instances, step) = (&mut interval.measured.workflows[0], &mut interval.measured.steps[0]);
+    (instances.offered, instances.succeeded, instances.failed, step.ok) = (CALLS, CALLS - 1, 1, CALLS - 1);
+    step.errors.add(ErrorClass::ToolError, 1);
+    for series in [&mut instances.latency, &mut step.latency, &mut step.service, &mut step.wait] {
+        series.clone_from(&times);
+    }
+    interval.measured.lag = (0..CALLS).collect();
+    interval.measured.lag.pack();
+    interval
+}
+
+/// No two intervals have the same message, and it has no digit to be grouped by.
+fn add_what_differs(interval: &mut Interval, serial: u64) {
+    let message = serial.to_string().bytes().map(|digit| char::from(digit - b'0' + b'a')).collect();
+    interval.measured.errors.add(ErrorGroup {
+        step: 0,
+        example: Failure { class: ErrorClass::ToolError, message },
+        count: 1,
+    });
+    let (due_s, latency_ms) = (interval.second as f64, 2.0);
+    let record = |n| {
+        let steps = vec![RecordedStep { name: 0, due_s, latency_ms, error: None, message: None }];
+        Record {
+            n,
+            workflow: 0,
+            due_s,
+            outcome: Outcome::Succeeded,
+            latency_ms: Some(latency_ms),
+            trace_id: None,
+            steps,
+        }
+    };
+    if interval.second < 16 {
+        interval.records.first.extend((serial * CALLS..(serial + 1) * CALLS).map(record));
+    }
+}
+
+fn peak_memory_mib() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib: u64 =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim_end_matches("kB").trim().parse().ok()?;
+    Some(kib >> 10)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Box<dyn Error>> {
+    let (rate, duration) = (Some(Rate::per_second(AGENTS * CALLS)), Some(Duration::from_secs(SECONDS as u64)));
+    let plan = Plan::sample(&LoadOptions { rate, duration, warmup: "0s".parse().ok(), ..Default::default() })?;
+    let prologue = Prologue::new(&plan, None, &Transcript::default()).starting_at(SystemTime::now());
+    let agents =
+        (0..AGENTS).map(|index| AgentTotals { name: format!("agent-{index}"), workers: 1, ..Default::default() });
+    let (home, mut ledger) = (tempfile::tempdir()?, Ledger::new(&plan, agents.collect()));
+    let mut outlets = Outlets { history: Some(History::at(home.path()).claim()?), ..Outlets::default() };
+    outlets.open(&prologue)?;
+    ledger.begin(Pass::Main);
+
+    let (samples, started) =
+        ((0..997).map(|variant| sample_interval(plan.shape(), variant)).collect::<Vec<_>>(), Instant::now());
+    for serial in 0..SECONDS as u64 * AGENTS {
+        let mut interval =
+            Interval { second: (serial / AGENTS) as i64, ..samples[serial as usize % samples.len()].clone() };
+        add_what_differs(&mut interval, serial);
+        ledger.add((serial % AGENTS) as usize, interval)?;
+        if let Some(second) = ledger.close_second() {
+            outlets.take(&prologue, News::Second { second: &second, totals: &ledger.totals });
+        }
+    }
+    let (merging, started) = (started.elapsed(), Instant::now());
+    let report = Report::new(&prologue, &ledger.totals, &Ok(Transcript::default()));
+    outlets.save(&report).await?;
+    let (html, json, rendering) = (report.to_html().len(), json_line(&report).len(), started.elapsed());
+
+    let (all, peak) = (&report.instances, peak_memory_mib().ok_or("the peak of memory cannot be read")?);
+    println!("{} calls, {} distinct messages, {} lost", count(all.scheduled), count(all.failed), all.lost);
+    println!("merged and journalled in {merging:.1?}; reported and rendered in {rendering:.1?}");
+    println!("peak memory {peak} MiB, HTML {}, JSON {}", size(html as f64), size(json as f64));
+    if peak < 200 && html < 2_000_000 && all.lost == 0 {
+        Ok(())
+    } else {
+        Err("over 200 MiB or 2 MB, or calls are missing".into())
+    }
+}
