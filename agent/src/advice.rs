@@ -21,6 +21,16 @@ pub(crate) fn on_own_failure(attempt: &str, error: &io::Error) -> Mistake {
     Mistake::new(format!("{attempt}: {error}"), RAISE_LIMITS)
 }
 
+pub(crate) fn on_too_few_sockets(needed: u64, room: u64) -> Mistake {
+    let cause =
+        format!("the load needs {needed} connections at once, but the generator has descriptors and ports for {room}");
+    Mistake::new(cause, RAISE_LIMITS)
+}
+
+pub(crate) fn on_lapse() -> Mistake {
+    Mistake::new("its lease lapsed, so it stopped its load", "Check the network, and that neither side was paused.")
+}
+
 pub(crate) fn on_fault(fault: &Fault, target: &Target, redactor: &Redactor) -> Mistake {
     explain(fault, &target.server.to_string(), remedy(fault, Some(target)), redactor)
 }

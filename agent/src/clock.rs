@@ -80,9 +80,7 @@ impl Alarms {
         }
         if let Some(((next, _), _)) = waiting.first_key_value().filter(|((next, _), _)| *next < self.timer_at.get()) {
             self.timer_at.set(*next);
-            timer.set(
-                (origin + next.since(Offset::ZERO)).checked_sub(Offset::ZERO.since(*next)).unwrap_or_else(Instant::now),
-            );
+            timer.set(next.instant(origin).unwrap_or_else(Instant::now));
         }
         self.ringer.set(Some(context.waker().clone()));
         Poll::Pending

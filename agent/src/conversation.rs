@@ -1,29 +1,46 @@
-//! One controller's stream, from its greeting to the end of its run.
+//! One controller's run, from its greeting to its end, over however many streams that takes.
 
 use std::future::pending;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
-use mcpramp_model::assignment::Quota;
 use mcpramp_model::context::Context;
 use mcpramp_model::limits;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
+use mcpramp_model::quota::Quota;
 use mcpramp_model::rows::Rows;
 use mcpramp_model::walk::{Sequel, Walk};
-use mcpramp_proto::{Notice, Order, SILENCE_LIMIT, wire};
+use mcpramp_proto::{Dispatch, Notice, Order, Welcome, wire};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
 
-use crate::crew::{Crew, spawn_thread};
-use crate::walk;
+use crate::contract::Contract;
+use crate::crew::{Crew, News, spawn_thread};
+use crate::{advice, walk};
+
+/// One gRPC stream.
+pub(crate) struct Line {
+    pub(crate) orders: Streaming<wire::Order>,
+    pub(crate) notices: mpsc::UnboundedSender<wire::Notice>,
+}
+
+/// Who else has come to the agent during this run.
+pub(crate) enum Visitor {
+    /// Its own controller, on a new stream.
+    Returning(Box<Line>),
+    /// Another, which may have the agent if all that is left is to wait for an acknowledgement.
+    Rival,
+}
 
 pub(crate) struct Conversation {
-    orders: Streaming<wire::Order>,
-    notices: mpsc::UnboundedSender<Notice>,
+    /// `None` while it is broken.
+    line: Option<Line>,
+    visitors: mpsc::UnboundedReceiver<Visitor>,
+    has_rival: bool,
+    welcome: Welcome,
     may_spawn: bool,
-    /// What this agent's clock counts from.
-    epoch: Instant,
+    contract: Contract,
     tables: Vec<Rows>,
     partial_table: Vec<u8>,
     crew: Option<Crew>,
@@ -43,52 +60,52 @@ pub(crate) fn breach(what: impl std::fmt::Display) -> End {
     ))
 }
 
+impl Line {
+    pub(crate) fn tell(&self, notice: impl Into<wire::Notice>) {
+        _ = self.notices.send(notice.into());
+    }
+
+    pub(crate) async fn next_order(&mut self) -> Result<Order, End> {
+        self.orders.message().await.ok().flatten().ok_or(End::Abandoned)?.try_into().map_err(breach)
+    }
+}
+
+async fn next_order(line: &mut Option<Line>) -> Result<Order, End> {
+    if let Some(line) = line { line.next_order().await } else { pending().await }
+}
+
 impl Conversation {
-    pub(crate) fn new(orders: Streaming<wire::Order>, notices: mpsc::UnboundedSender<Notice>, may_spawn: bool) -> Self {
+    pub(crate) fn new(
+        line: Line,
+        visitors: mpsc::UnboundedReceiver<Visitor>,
+        welcome: Welcome,
+        may_spawn: bool,
+    ) -> Self {
+        line.tell(Notice::Welcome(welcome.clone()));
+        let (contract, tables, partial_table) = (Contract::new(Instant::now()), Vec::new(), Vec::new());
         Self {
-            orders,
-            notices,
+            line: Some(line),
+            visitors,
+            has_rival: false,
+            welcome,
             may_spawn,
-            epoch: Instant::now(),
-            tables: Vec::new(),
-            partial_table: Vec::new(),
+            contract,
+            tables,
+            partial_table,
             crew: None,
         }
     }
 
-    pub(crate) fn tell(&self, notice: Notice) {
-        _ = self.notices.send(notice);
-    }
-
-    pub(crate) async fn next_order(&mut self) -> Result<Order, End> {
-        next_order(&mut self.orders).await
+    pub(crate) fn tell(&self, notice: impl Into<wire::Notice>) {
+        if let Some(line) = &self.line {
+            line.tell(notice);
+        }
     }
 
     /// When this returns, no worker and no child process is left.
     pub(crate) async fn serve(&mut self, shutdown: &CancellationToken) -> End {
-        let mut heard_at = Instant::now();
         let end = loop {
-            let is_sending_load = self.crew.as_ref().is_some_and(Crew::has_started);
-            let news = async { if let Some(crew) = &mut self.crew { crew.next().await } else { pending().await } };
-            let outcome = tokio::select! {
-                            biased;
-                            () = shutdown.cancelled() => Err(shutting_down()),
-                            order = next_order(&mut self.orders) => {
-                                heard_at = Instant::now();
-                                match order {
-                                    Ok(order) => self.obey(order, shutdown).await,
-                                    Err(end) => Err(end),
-                                }
-                            }
-                            notice = news => {
-            self.pass_on(notice).await;
-            Ok(())
-            }
-                            () = tokio::time::sleep_until((heard_at + SILENCE_LIMIT).into()), if is_sending_load => {
-                                Err(End::Refused(Mistake::new("the controller fell silent, so the load was stopped", "Check the network between them.")))
-                            }
-                        };
-            if let Err(end) = outcome {
+            if let Err(end) = self.take_turn(shutdown).await {
                 break end;
             }
         };
@@ -96,41 +113,97 @@ impl Conversation {
         end
     }
 
-    async fn disband(&mut self) {
-        if let Some(crew) = self.crew.take() {
-            crew.disband().await.for_each(|notice| self.tell(notice));
+    async fn take_turn(&mut self, shutdown: &CancellationToken) -> Result<(), End> {
+        let owes_something = self.crew.is_some() || self.contract.unacknowledged().len() > 0 && !self.has_rival;
+        let lease = self.contract.terms().filter(|_| self.crew.is_some() || self.line.is_none());
+        if self.line.is_none() && !(lease.is_some() && owes_something) {
+            return Err(End::Abandoned);
+        }
+        let lapse = async {
+            let Some(terms) = lease else { return pending().await };
+            tokio::time::sleep_until(terms.lease_end.instant(terms.origin).unwrap_or_else(Instant::now).into()).await
+        };
+        let news = async { if let Some(crew) = &mut self.crew { crew.next().await } else { pending().await } };
+        tokio::select! {
+            biased;
+            () = shutdown.cancelled() => Err(shutting_down()),
+            () = lapse => Err(End::Refused(advice::on_lapse())),
+            Some(visitor) = self.visitors.recv() => self.receive(visitor),
+            order = next_order(&mut self.line) => self.obey(order, shutdown).await,
+            news = news => self.pass_on(news).await,
         }
     }
 
-    /// The conversation outlasts the load, however that ends, since a teardown may follow.
-    async fn pass_on(&mut self, notice: Notice) {
-        if matches!(notice, Notice::Finished(_) | Notice::Refusal(_)) {
-            tracing::info!("the load has ended");
-            self.disband().await;
+    fn receive(&mut self, visitor: Visitor) -> Result<(), End> {
+        match visitor {
+            Visitor::Rival => self.has_rival = true,
+            Visitor::Returning(line) => {
+                tracing::info!("the controller has reconnected");
+                line.tell(Notice::Welcome(self.welcome.clone()));
+                self.contract.unacknowledged().for_each(|notice| line.tell(notice));
+                self.line = Some(*line);
+            }
         }
+        Ok(())
+    }
+
+    fn post(&mut self, dispatch: Dispatch) {
+        let notice = self.contract.post(dispatch);
         self.tell(notice);
     }
 
-    async fn obey(&mut self, order: Order, shutdown: &CancellationToken) -> Result<(), End> {
-        match (order, &mut self.crew) {
-            (Order::Ping, _) => self.tell(Notice::Pong(self.epoch.elapsed())),
-            (Order::Walk(walk), _) => {
+    async fn disband(&mut self) {
+        if let Some(crew) = self.crew.take() {
+            crew.disband().await.for_each(|dispatch| self.post(dispatch));
+        }
+    }
+
+    /// The conversation outlasts a load that finished or never began, since a teardown may follow.
+    async fn pass_on(&mut self, news: News) -> Result<(), End> {
+        match news {
+            News::Ready => self.tell(Notice::Ready),
+            News::Dispatch(dispatch @ Dispatch::Finished(_)) => {
+                tracing::info!("the load has ended");
+                self.disband().await;
+                self.post(dispatch);
+            }
+            News::Dispatch(dispatch) => self.post(dispatch),
+            News::Failure(reason) if self.contract.terms().is_some() => return Err(End::Refused(reason)),
+            News::Failure(reason) => {
+                self.disband().await;
+                self.tell(Notice::Refusal(reason));
+            }
+        }
+        Ok(())
+    }
+
+    async fn obey(&mut self, order: Result<Order, End>, shutdown: &CancellationToken) -> Result<(), End> {
+        if let Err(End::Abandoned) = order {
+            self.line = None;
+            return Ok(());
+        }
+        let has_started = self.contract.terms().is_some();
+        match order? {
+            Order::Ping => self.tell(self.contract.pong(Instant::now(), SystemTime::now())),
+            Order::Walk(walk) => {
                 self.disband().await;
                 self.walk(*walk, shutdown).await?;
             }
-            (Order::TableChunk { lines, is_last }, None) => self.take_chunk(&lines, is_last)?,
-            (Order::Prepare { plan, quotas }, None) => self.prepare(*plan, quotas)?,
-            (Order::Start { pass, origin }, Some(crew)) => {
-                tracing::info!(?pass, "starting");
-                crew.start(pass, self.epoch + origin);
+            Order::TableChunk { lines, is_last } if self.crew.is_none() => self.take_chunk(&lines, is_last)?,
+            Order::Prepare { plan, quotas } if self.crew.is_none() && !has_started => self.prepare(*plan, quotas)?,
+            Order::Renew(renewal) if self.crew.is_some() || has_started => {
+                if self.contract.renew(renewal, Instant::now()) {
+                    self.tell(self.contract.pong(Instant::now(), SystemTime::now()));
+                }
             }
-            (Order::Stop(stop), Some(crew)) => {
-                tracing::info!(grace = ?stop.grace, "stopping");
-                crew.stop(stop);
+            Order::Assign(update) => {
+                let receipt = self.contract.assign(&update);
+                self.tell(Notice::Receipt(receipt));
             }
-            // It crossed the news that the load had ended.
-            (Order::Stop(_), None) => {}
             _ => return Err(breach("an order came out of turn")),
+        }
+        if let Some((crew, terms)) = self.crew.as_mut().zip(self.contract.terms()) {
+            crew.follow(terms, self.contract.assignment());
         }
         Ok(())
     }
@@ -138,8 +211,8 @@ impl Conversation {
     fn permit(&self, context: &Context) -> Result<(), End> {
         if context.is_stdio() && !self.may_spawn {
             return Err(End::Refused(Mistake::new(
-                "a separate agent does not start stdio servers, since that would let any controller run programs on its machine",
-                "Leave out --agent, or serve the target over HTTP.",
+                "it does not start stdio servers, since that lets its controller run any program on its machine",
+                "Start the agent with --allow-spawn, which needs --fleet-tls; or leave out --agent.",
             )));
         }
         Ok(())
@@ -167,7 +240,7 @@ impl Conversation {
                 }
                 return Ok(());
             }
-            order = next_order(&mut self.orders) => order.err().unwrap_or_else(|| breach("an order came during a walk")),
+            order = next_order(&mut self.line) => order.err().unwrap_or_else(|| breach("an order came during a walk")),
             () = shutdown.cancelled() => shutting_down(),
         };
         give_up.cancel();
@@ -195,14 +268,15 @@ impl Conversation {
         if quotas.len() > limits::THREADS as usize {
             return Err(breach("there are too many workers"));
         }
+        let needed = quotas.iter().fold(0u64, |sum, quota| sum.saturating_add(quota.least_sockets(&plan)));
+        if needed > self.welcome.capacity.sockets {
+            self.tell(Notice::Refusal(advice::on_too_few_sockets(needed, self.welcome.capacity.sockets)));
+            return Ok(());
+        }
         tracing::info!(workers = quotas.len(), load = %plan.load, "preparing");
         self.crew = Some(Crew::muster(plan, quotas));
         Ok(())
     }
-}
-
-async fn next_order(orders: &mut Streaming<wire::Order>) -> Result<Order, End> {
-    orders.message().await.ok().flatten().ok_or(End::Abandoned)?.try_into().map_err(breach)
 }
 
 fn shutting_down() -> End {

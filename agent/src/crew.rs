@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 
-use mcpramp_model::assignment::Quota;
+use mcpramp_model::assignment::Assignment;
 use mcpramp_model::load::Pass;
 use mcpramp_model::measure::{Collator, Merge, TransportTally};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
-use mcpramp_proto::{Notice, Stop};
+use mcpramp_model::quota::Quota;
+use mcpramp_proto::{Dispatch, Stop};
 use tokio::sync::{mpsc, watch};
 
+use crate::contract::Terms;
 use crate::gauge::Gauge;
 use crate::worker::{self, Orders, Progress};
 use crate::{advice, platform};
@@ -30,7 +31,13 @@ pub(crate) struct Crew {
     /// The process ids of each worker's stdio servers.
     servers: Vec<Vec<u32>>,
     gauge: Option<Gauge>,
-    notices: VecDeque<Notice>,
+    news: VecDeque<News>,
+}
+
+pub(crate) enum News {
+    Ready,
+    Dispatch(Dispatch),
+    Failure(Mistake),
 }
 
 enum Event {
@@ -69,33 +76,28 @@ impl Crew {
             announced: Phase::Opening,
             collator: Collator::new(0, 0),
             closing: TransportTally::default(),
-            notices: VecDeque::new(),
+            news: VecDeque::new(),
         };
         crew.announce();
         crew
     }
 
-    pub(crate) fn start(&mut self, pass: Pass, origin: Instant) {
-        self.collator = Collator::new(self.phases.len(), self.plan.load.first_second(pass));
-        self.gauge = Some(Gauge::new(&self.servers.concat()));
-        self.orders.send_modify(|orders| orders.start = Some((pass, origin)));
+    pub(crate) fn follow(&mut self, terms: Terms, assignment: &Arc<Assignment>) {
+        let before = self.orders.borrow().terms;
+        if before.is_none_or(|before| before.pass != terms.pass) {
+            tracing::info!(pass = ?terms.pass, "starting");
+            self.collator = Collator::new(self.phases.len(), self.plan.load.first_second(terms.pass));
+            self.gauge = Some(Gauge::new(&self.servers.concat()));
+        }
+        self.orders.send_replace(Orders { terms: Some(terms), stop: terms.stop, assignment: assignment.clone() });
         self.announce();
-    }
-
-    pub(crate) fn stop(&mut self, stop: Stop) {
-        self.orders.send_modify(|orders| orders.stop = Some(stop));
-        self.announce();
-    }
-
-    pub(crate) fn has_started(&self) -> bool {
-        self.orders.borrow().start.is_some()
     }
 
     /// What to tell the controller next. This waits for ever if only an order can bring news.
-    pub(crate) async fn next(&mut self) -> Notice {
+    pub(crate) async fn next(&mut self) -> News {
         loop {
-            if let Some(notice) = self.notices.pop_front() {
-                return notice;
+            if let Some(news) = self.news.pop_front() {
+                return news;
             }
             let Some((index, event)) = self.events.recv().await else { return std::future::pending().await };
             self.take(index, event);
@@ -103,30 +105,35 @@ impl Crew {
     }
 
     /// Stops the workers, which run only their `always` steps, and returns what they had not yet handed over.
-    pub(crate) async fn disband(mut self) -> impl Iterator<Item = Notice> {
-        self.stop(Stop::ORPHANED);
+    pub(crate) async fn disband(mut self) -> impl Iterator<Item = Dispatch> {
+        self.orders.send_modify(|orders| orders.stop = Some(Stop::ORPHANED));
         while let Some((index, event)) = self.events.recv().await {
             self.take(index, event);
         }
-        self.notices.into_iter().filter(|notice| matches!(notice, Notice::Interval(_) | Notice::RecordLines(_)))
+        self.news.into_iter().filter_map(|news| match news {
+            News::Dispatch(measured @ (Dispatch::Interval(_) | Dispatch::RecordLines(_))) => Some(measured),
+            _ => None,
+        })
     }
 
     fn take(&mut self, index: usize, event: Event) {
         match event {
             Event::Progress(Progress::Interval(interval)) => _ = self.collator.add(index, *interval),
-            Event::Progress(Progress::RecordLines(lines)) => self.notices.push_back(Notice::RecordLines(lines)),
+            Event::Progress(Progress::RecordLines(lines)) => {
+                self.news.push_back(News::Dispatch(Dispatch::RecordLines(lines)))
+            }
             Event::Progress(Progress::Servers(ids)) => self.servers[index] = ids,
             Event::Progress(Progress::Ready) => self.phases[index] = Phase::Ready,
             Event::Progress(Progress::Warmed) => self.phases[index] = Phase::Warmed,
             Event::Ended(outcome) => {
                 match *outcome {
                     Ok(transport) => self.closing.merge(&transport),
-                    Err(reason) => self.notices.push_back(Notice::Refusal(reason)),
+                    Err(reason) => self.news.push_back(News::Failure(reason)),
                 }
                 self.phases[index] = Phase::Ended;
             }
         }
-        let is_warming = self.orders.borrow().start.is_some_and(|(pass, _)| pass == Pass::Warmup);
+        let is_warming = self.orders.borrow().terms.is_some_and(|terms| terms.pass == Pass::Warmup);
         if self.phases[index] >= if is_warming { Phase::Warmed } else { Phase::Ended } {
             self.collator.retire(index);
         }
@@ -138,7 +145,7 @@ impl Crew {
                     interval.target = gauge.usage(&self.servers.concat());
                 }
             }
-            self.notices.push_back(Notice::Interval(Box::new(interval)));
+            self.news.push_back(News::Dispatch(Dispatch::Interval(Box::new(interval))));
         }
         self.announce();
     }
@@ -146,16 +153,16 @@ impl Crew {
     /// The crew has come as far as its slowest worker. One without workers keeps up with its orders.
     fn announce(&mut self) {
         let phase = self.phases.iter().copied().min().unwrap_or(match *self.orders.borrow() {
-            Orders { start: None, stop: None } => Phase::Ready,
-            Orders { start: Some((Pass::Warmup, _)), stop: None } => Phase::Warmed,
+            Orders { terms: None, stop: None, .. } => Phase::Ready,
+            Orders { terms: Some(Terms { pass: Pass::Warmup, .. }), stop: None, .. } => Phase::Warmed,
             _ => Phase::Ended,
         });
         if std::mem::replace(&mut self.announced, phase) != phase {
-            self.notices.extend(match phase {
+            self.news.extend(match phase {
                 Phase::Opening => None,
-                Phase::Ready => Some(Notice::Ready),
-                Phase::Warmed => Some(Notice::Warmed),
-                Phase::Ended => Some(Notice::Finished(std::mem::take(&mut self.closing))),
+                Phase::Ready => Some(News::Ready),
+                Phase::Warmed => Some(News::Dispatch(Dispatch::Warmed)),
+                Phase::Ended => Some(News::Dispatch(Dispatch::Finished(std::mem::take(&mut self.closing).into()))),
             });
         }
     }

@@ -21,6 +21,8 @@ pub(crate) struct Executor {
     /// When whatever is still in flight is given up; and when `always` steps are too.
     cutoff: Cell<Offset>,
     final_cutoff: Cell<Offset>,
+    /// Each worker sees to this itself, since after a freeze it may run before the thread that hears the controller.
+    lease_end: Cell<Offset>,
 }
 
 pub(crate) enum Outcome<T = Reply> {
@@ -41,12 +43,36 @@ impl<T> Outcome<T> {
 }
 
 impl Executor {
-    pub(crate) fn new(clock: Clock) -> Self {
-        Self { clock, cutoff: Cell::new(Offset::NEVER), final_cutoff: Cell::new(Offset::NEVER) }
+    pub(crate) fn new(clock: Clock, lease_end: Offset) -> Self {
+        Self {
+            clock,
+            cutoff: Cell::new(Offset::NEVER),
+            final_cutoff: Cell::new(Offset::NEVER),
+            lease_end: Cell::new(lease_end),
+        }
     }
 
-    pub(crate) fn cutoff(&self, step: &Step) -> Offset {
-        if step.always { &self.final_cutoff } else { &self.cutoff }.get()
+    pub(crate) fn lease_end(&self) -> Offset {
+        self.lease_end.get()
+    }
+
+    pub(crate) fn has_lease_at(&self, now: Offset) -> bool {
+        now < self.lease_end()
+    }
+
+    /// A lease that has lapsed stays so.
+    pub(crate) fn renew(&self, lease_end: Offset) {
+        if self.has_lease_at(self.clock.now()) {
+            self.lease_end.update(|earlier| earlier.max(lease_end));
+        }
+    }
+
+    /// When a step is given up. `always` steps get a while longer.
+    pub(crate) fn cutoff(&self, always: bool) -> Offset {
+        match always {
+            true => self.final_cutoff.get().min(self.lease_end() + Stop::ORPHANED.tidying),
+            false => self.cutoff.get().min(self.lease_end()),
+        }
     }
 
     pub(crate) fn stop(&self, stop: Stop) {
@@ -59,12 +85,12 @@ impl Executor {
     /// Returns false, as soon as that is known, if the run ends before the instant.
     pub(crate) async fn think_until(&self, instant: Offset) -> bool {
         let is_in_time = || instant < self.cutoff.get();
-        self.clock.alarm(|| if is_in_time() { instant } else { Offset(i64::MIN) }).await;
-        is_in_time()
+        self.clock.alarm(|| if is_in_time() { instant.min(self.lease_end()) } else { Offset::EVER }).await;
+        is_in_time() && self.has_lease_at(self.clock.now())
     }
 
     pub(crate) async fn close_session(&self, session: &Session) {
-        select(pin!(session.close()), self.clock.alarm(|| self.final_cutoff.get() + CLOSING_GRACE)).await;
+        select(pin!(session.close()), self.clock.alarm(|| self.cutoff(true) + CLOSING_GRACE)).await;
     }
 
     /// Returns the outcome, and when it was settled. The future is made here, since passing it in would copy it.
@@ -76,7 +102,7 @@ impl Executor {
         completed_at: impl FnOnce(&T) -> Instant,
     ) -> (Outcome<T>, Offset) {
         let deadline = due + step.timeout;
-        let limit = self.clock.alarm(|| deadline.min(self.cutoff(step)));
+        let limit = self.clock.alarm(|| deadline.min(self.cutoff(step.always)));
         let (ended, outcome) = match select(pin!(work()), limit).await {
             Either::Left((Ok(done), _)) => (self.clock.offset_of(completed_at(&done)), Outcome::Succeeded(done)),
             Either::Left((Err(fault), _)) => (self.clock.now(), Outcome::Failed(fault)),

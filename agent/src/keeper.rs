@@ -44,7 +44,7 @@ impl Keeper {
             slow_ms: None,
             trace_ids: TraceIds::new(&plan.run_id),
             trace_spacing: spacing.unwrap_or_default(),
-            next_trace: Offset(i64::MIN),
+            next_trace: Offset::EVER,
             lines: Vec::new(),
             plan,
         }

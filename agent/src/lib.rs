@@ -5,8 +5,10 @@
 
 mod advice;
 mod clock;
+mod contract;
 mod conversation;
 mod crew;
+mod door;
 mod executor;
 mod gauge;
 mod instance;
@@ -22,4 +24,6 @@ mod sweep;
 mod walk;
 mod worker;
 
+pub use contract::{Contract, Terms};
+pub use platform::claim_sockets;
 pub use service::Agent;

@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Users};
+use mcpramp_model::assignment::{Assignment, Inheritance};
+use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Share, Users};
 use mcpramp_model::measure::{Record, RecordedStep, millis, seconds};
 use mcpramp_model::quantity::Offset;
 use mcpramp_proto::Stop;
@@ -31,6 +32,10 @@ pub(crate) struct Pacer {
     pub(crate) recorder: RefCell<Recorder>,
     /// Nothing that is due from here on is started.
     stop_at: Cell<Offset>,
+    /// The places taken over from lost agents. `None` once it is too late for more.
+    inheritance: RefCell<Option<Inheritance>>,
+    /// How many inherited shares have arrivals left.
+    inherited_shares: Cell<usize>,
     went_idle: Notify,
     spare_scratch: RefCell<Vec<Scratch>>,
     /// Set if an instance panicked. It would never leave, and the pass never end.
@@ -57,6 +62,8 @@ impl Pacer {
             executor,
             recorder,
             stop_at,
+            inheritance: RefCell::new(Some(Inheritance::default())),
+            inherited_shares: Cell::new(0),
             went_idle: Notify::new(),
             spare_scratch: RefCell::default(),
             has_crashed: Cell::new(false),
@@ -68,14 +75,36 @@ impl Pacer {
         self.executor.stop(stop);
     }
 
+    /// Takes up the arrivals of any place that is new to this worker.
+    pub(crate) fn inherit(self: &Rc<Self>, assignment: &Assignment) {
+        let shares =
+            self.inheritance.borrow_mut().as_mut().map(|taken| taken.take(assignment, &self.worker.quota.share));
+        for (share, from) in shares.unwrap_or_default() {
+            let pacer = self.clone();
+            self.inherited_shares.update(|shares| shares + 1);
+            spawn_local(async move {
+                let _alert = CrashAlert(&pacer);
+                if let Load::Open(schedule) = &pacer.worker.plan.load {
+                    pacer.follow_schedule(schedule, &share, from).await;
+                }
+                pacer.inherited_shares.update(|shares| shares - 1);
+                pacer.went_idle.notify_waiters();
+            });
+        }
+    }
+
     /// Ends when every instance has, and the last interval has been handed over.
     pub(crate) async fn run(self: Rc<Self>, pass: Pass) {
         let mut ticker = JoinSet::new();
         ticker.spawn_local(self.clone().hand_over_each_second());
         match &self.worker.plan.load {
-            Load::Open(schedule) => self.follow_schedule(schedule).await,
+            Load::Open(schedule) => {
+                self.follow_schedule(schedule, &self.worker.quota.share, Offset::EVER).await;
+                // A schedule that ends on a low rate still lasts for its whole duration.
+                self.wait_for(Offset::ZERO + schedule.duration()).await;
+            }
             Load::Closed(users) => {
-                let ours = self.worker.quota.share.numbers().take_while(|user| *user < users.count);
+                let ours = self.worker.quota.share.numbers_from(0).take_while(|user| *user < users.count);
                 let mut running = JoinSet::new();
                 for (seat, user) in ours.enumerate() {
                     running.spawn_local(self.clone().be_user(users.clone(), user, seat, pass));
@@ -83,10 +112,11 @@ impl Pacer {
                 running.join_all().await;
             }
         }
-        while self.recorder.borrow().active() > 0 {
+        while self.recorder.borrow().active() > 0 || self.inherited_shares.get() > 0 {
             assert!(!self.has_crashed.get(), "an instance panicked");
             self.went_idle.notified().await;
         }
+        self.inheritance.take();
         if pass == Pass::Main {
             self.wait_for(self.executor.clock.now() + self.worker.plan.watch.cooldown).await;
         }
@@ -103,22 +133,21 @@ impl Pacer {
         }
     }
 
-    /// Returns the time once `instant` has come, or `None` if the run stops before it.
+    /// Returns the time once `instant` has come, or `None` if the run stops before it or the lease has lapsed.
     async fn wait_for(&self, instant: Offset) -> Option<Offset> {
         let clock = &self.executor.clock;
         let mut now = clock.now();
         if now < instant {
-            clock.alarm(|| instant.min(self.stop_at.get())).await;
+            clock.alarm(|| instant.min(self.stop_at.get()).min(self.executor.lease_end())).await;
             now = clock.now();
         }
-        (instant < self.stop_at.get()).then_some(now)
+        (instant < self.stop_at.get() && self.executor.has_lease_at(now)).then_some(now)
     }
 
-    async fn follow_schedule(self: &Rc<Self>, schedule: &Schedule) {
-        let Worker { plan, quota, .. } = &*self.worker;
-        let timetable = schedule.timetable(plan.seed);
-        let (mut burst, mut before) = (0, Offset(i64::MIN));
-        for (seat, Arrival { due, n }) in timetable.arrivals(&quota.share).enumerate() {
+    async fn follow_schedule(self: &Rc<Self>, schedule: &Schedule, share: &Share, from: Offset) {
+        let timetable = schedule.timetable(self.worker.plan.seed);
+        let (mut burst, mut before) = (0, Offset::EVER);
+        for (seat, Arrival { due, n }) in timetable.arrivals(share, from).enumerate() {
             burst = if due <= before { burst + 1 } else { 0 };
             if burst == LONGEST_BURST {
                 yield_now().await;
@@ -128,8 +157,6 @@ impl Pacer {
             before = now;
             self.admit(self.instance(n, due, n < timetable.measured().start), seat, now);
         }
-        // A schedule that ends on a low rate still lasts for its whole duration.
-        self.wait_for(Offset::ZERO + schedule.duration()).await;
     }
 
     fn instance(&self, n: u64, due: Offset, is_warmup: bool) -> Instance {
@@ -139,7 +166,7 @@ impl Pacer {
 
     fn admit(self: &Rc<Self>, instance: Instance, seat: usize, now: Offset) {
         let first_step = &self.worker.plan.workflows[instance.pick.workflow].steps[0];
-        let refusal = if now >= self.executor.cutoff(first_step) {
+        let refusal = if now >= self.executor.cutoff(first_step.always) {
             Fate::Interrupted
         } else if now >= instance.due + first_step.timeout {
             Fate::TooLate
@@ -172,7 +199,7 @@ impl Pacer {
             }
             for left in (0..shift.instances).rev() {
                 let due = self.executor.clock.now();
-                if due >= shift.window.end.min(self.stop_at.get()) {
+                if due >= shift.window.end.min(self.stop_at.get()) || !self.executor.has_lease_at(due) {
                     break;
                 }
                 let Some(n) = numbers.next() else { return };

@@ -118,7 +118,7 @@ impl Program {
             }
             let mut log = CallLog::default();
             let (outcome, at) = match compiled.draft(state) {
-                _ if due >= executor.cutoff(step) => (Outcome::Interrupted, due),
+                _ if due >= executor.cutoff(step.always) => (Outcome::Interrupted, due),
                 Ok(()) => {
                     log.keep = witness.sending(index, compiled, state);
                     compiled.send(index, executor, state, due, &mut log).await

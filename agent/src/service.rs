@@ -6,23 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
-use mcpramp_model::assignment::Capacity;
 use mcpramp_model::mistake::Mistake;
+use mcpramp_model::quota::Capacity;
 use mcpramp_proto::wire::agent_server::{self, AgentServer};
-use mcpramp_proto::{LARGEST_MESSAGE, Notice, Order, SILENCE_LIMIT, VERSION, Welcome, wire};
+use mcpramp_proto::{LARGEST_MESSAGE, LEASE, Notice, Order, Welcome, version, wire};
 use tokio::io::DuplexStream;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
+use tokio_rustls::rustls::ServerConfig;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
-use crate::conversation::{Conversation, End, breach};
+use crate::conversation::{Conversation, End, Line, Visitor, breach};
+use crate::door::{self, Peer};
 use crate::platform;
 
+const GREETING_LIMIT: Duration = Duration::from_secs(10);
 const HANDOVER_LIMIT: Duration = Duration::from_millis(500);
 const PIPE_CAPACITY: usize = 256 << 10;
 /// How long a controller gets to read the last of its stream when the agent exits.
@@ -31,9 +33,10 @@ const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
 /// Clones are handles on the same agent.
 #[derive(Clone)]
 pub struct Agent {
-    threads: u32,
+    threads: Option<u32>,
     may_spawn: bool,
     exits_after_a_run: bool,
+    is_embedded: bool,
     /// Whose test is running.
     occupant: Arc<watch::Sender<Option<Occupant>>>,
     shutdown: CancellationToken,
@@ -43,34 +46,38 @@ pub struct Agent {
 struct Occupant {
     run_id: String,
     controller: String,
+    ticket: u64,
+    visitors: mpsc::UnboundedSender<Visitor>,
 }
 
 impl Agent {
-    /// Without a number of threads, there is one for each CPU that this process may use.
+    /// Without a number of threads, there is one for each CPU that this process may use when a run begins.
     pub fn new(threads: Option<u32>) -> Self {
-        Self {
-            threads: threads.unwrap_or_else(|| platform::host().cpus),
-            may_spawn: false,
-            exits_after_a_run: false,
-            occupant: Arc::default(),
-            shutdown: CancellationToken::new(),
-        }
+        let (occupant, shutdown) = Default::default();
+        Self { threads, may_spawn: false, exits_after_a_run: false, is_embedded: false, occupant, shutdown }
     }
 
     pub fn exit_after_a_run(self, exits_after_a_run: bool) -> Self {
         Self { exits_after_a_run, ..self }
     }
 
-    /// Serves until [`Agent::shut_down`]. Anyone who can reach the listener can direct load, so it must be on loopback.
-    pub async fn listen(self, listener: TcpListener) -> io::Result<()> {
-        if !listener.local_addr()?.ip().is_loopback() {
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "an agent listens on loopback only"));
+    /// Lets a controller start stdio servers, which is to run any program.
+    pub fn allow_spawn(self, may_spawn: bool) -> Self {
+        Self { may_spawn, ..self }
+    }
+
+    /// Serves until [`Agent::shut_down`]. Without TLS anyone can direct load, so that is for loopback only.
+    pub async fn listen(self, listener: TcpListener, tls: Option<Arc<ServerConfig>>) -> io::Result<()> {
+        if tls.is_none() && (self.may_spawn || !listener.local_addr()?.ip().is_loopback()) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "this agent needs mutual TLS"));
         }
-        let serving = Server::builder().http2_keepalive_interval(Some(SILENCE_LIMIT)).serve_with_incoming_shutdown(
-            self.service(),
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            self.shutdown.cancelled(),
-        );
+        let (reporter, health) = tonic_health::server::health_reporter();
+        reporter.set_serving::<AgentServer<Self>>().await;
+        // A controller that dies before the load holds no lease that could lapse, so it is found out by pings.
+        let mut server =
+            Server::builder().http2_keepalive_interval(Some(LEASE)).http2_keepalive_timeout(Some(2 * LEASE));
+        let routes = server.add_service(health).add_service(self.service());
+        let serving = routes.serve_with_incoming_shutdown(door::connections(listener, tls), self.shutdown.cancelled());
         let overdue = async {
             self.shutdown.cancelled().await;
             self.shut_down().await;
@@ -84,10 +91,11 @@ impl Agent {
         Ok(())
     }
 
-    /// Serves a controller in this process over the pipe that this returns. Only such an agent starts stdio servers.
+    /// Serves a controller in this process over the pipe that this returns.
     pub fn embed(&self) -> DuplexStream {
         let (ours, theirs) = tokio::io::duplex(PIPE_CAPACITY);
-        let (service, shutdown) = (Self { may_spawn: true, ..self.clone() }.service(), self.shutdown.clone());
+        let (service, shutdown) =
+            (Self { may_spawn: true, is_embedded: true, ..self.clone() }.service(), self.shutdown.clone());
         let incoming = futures_util::stream::iter([Ok::<_, io::Error>(ours)]).chain(futures_util::stream::pending());
         tokio::spawn(Server::builder().serve_with_incoming_shutdown(service, incoming, shutdown.cancelled_owned()));
         theirs
@@ -103,62 +111,72 @@ impl Agent {
         AgentServer::new(self.clone()).max_decoding_message_size(LARGEST_MESSAGE)
     }
 
-    async fn converse(self, mut conversation: Conversation, controller: String) {
-        let end = match self.admit(&mut conversation, &controller).await {
-            Ok(run_id) => {
-                self.host(&mut conversation).instrument(tracing::info_span!("run", id = run_id, controller)).await
-            }
-            Err(end) => end,
-        };
-        if let End::Refused(reason) = end {
-            conversation.tell(Notice::Refusal(reason));
-        }
-    }
-
-    async fn admit(&self, conversation: &mut Conversation, controller: &str) -> Result<String, End> {
-        let greeting =
-            tokio::time::timeout(SILENCE_LIMIT, conversation.next_order()).await.map_err(|_| End::Abandoned)?;
-        let Order::Greet { version, run_id } = greeting? else {
-            return Err(breach("it did not begin with a greeting"));
-        };
-        // The controller before may have hung up just now.
-        _ = tokio::time::timeout(HANDOVER_LIMIT, self.occupant.subscribe().wait_for(Option::is_none)).await;
-        let mut occupant = None;
-        if version == VERSION {
-            self.occupant.send_modify(|current| match current {
-                None => *current = Some(Occupant { run_id: run_id.clone(), controller: controller.into() }),
-                Some(current) => occupant = Some(current.clone()),
-            });
-        }
-        let refusal = match occupant {
-            None if version == VERSION => return Ok(run_id),
-            None => Mistake::new(
-                format!("it is version {VERSION}, and the controller {version}"),
+    async fn answer(self, mut line: Line, controller: String) {
+        let greeting = tokio::time::timeout(GREETING_LIMIT, line.next_order()).await.unwrap_or(Err(End::Abandoned));
+        let refusal = match greeting {
+            Ok(Order::Greet { version: theirs, .. }) if theirs != version() => Mistake::new(
+                format!("it is version {}, and the controller {theirs}", version()),
                 "Use one version throughout.",
             ),
-            Some(occupant) if occupant.run_id == run_id => Mistake::new("it is named twice", "Give each --agent once."),
-            Some(Occupant { run_id, controller }) => Mistake::new(
-                format!("it is busy with run {run_id} of the controller at {controller}"),
-                "Wait for that run to end, or use another agent.",
-            ),
+            Ok(Order::Greet { ticket: Some(ticket), .. }) => match self.occupant.borrow().as_ref() {
+                Some(occupant) if occupant.ticket == ticket => {
+                    _ = occupant.visitors.send(Visitor::Returning(line.into()));
+                    return;
+                }
+                _ => Mistake::new("it no longer has this run: it was restarted, or its lease lapsed", "Check its log."),
+            },
+            Ok(Order::Greet { run_id, .. }) => {
+                let ((visitors, arrivals), span) =
+                    (mpsc::unbounded_channel(), tracing::info_span!("run", id = run_id, controller));
+                let ticket = getrandom::u64().unwrap_or_default();
+                match self.occupy(Occupant { run_id, controller: controller.clone(), ticket, visitors }).await {
+                    Ok(()) => return self.host(line, arrivals, ticket).instrument(span).await,
+                    Err(refusal) => refusal,
+                }
+            }
+            other => match other.err().unwrap_or_else(|| breach("it did not begin with a greeting")) {
+                End::Refused(refusal) => refusal,
+                End::Abandoned => return,
+            },
         };
         tracing::info!(controller, reason = refusal.cause, "refused a controller");
-        Err(End::Refused(refusal))
+        line.tell(Notice::Refusal(refusal));
     }
 
-    async fn host(&self, conversation: &mut Conversation) -> End {
-        let capacity = Capacity { threads: self.threads, sockets: platform::claim_sockets() };
-        conversation.tell(Notice::Welcome(Welcome { host: platform::host(), capacity }));
-        let end = conversation.serve(&self.shutdown).await;
-        match &end {
+    async fn occupy(&self, newcomer: Occupant) -> Result<(), Mistake> {
+        // The controller before may have hung up just now.
+        self.occupant.borrow().iter().for_each(|occupant| _ = occupant.visitors.send(Visitor::Rival));
+        _ = tokio::time::timeout(HANDOVER_LIMIT, self.occupant.subscribe().wait_for(Option::is_none)).await;
+        let mut outcome = Ok(());
+        self.occupant.send_modify(|current| match current {
+            _ if self.shutdown.is_cancelled() => outcome = Err(Mistake::new("it is shutting down", "Start it again.")),
+            None => *current = Some(newcomer),
+            Some(current) if current.run_id == newcomer.run_id => {
+                outcome = Err(Mistake::new("it is named twice", "Give each agent once, by one address."));
+            }
+            Some(Occupant { run_id, controller, .. }) => {
+                let cause = format!("it is busy with run {run_id} of the controller at {controller}");
+                outcome = Err(Mistake::new(cause, "Wait for that run to end, or use another agent."));
+            }
+        });
+        outcome
+    }
+
+    async fn host(&self, line: Line, visitors: mpsc::UnboundedReceiver<Visitor>, ticket: u64) {
+        let host = platform::host();
+        let capacity = Capacity { threads: self.threads.unwrap_or(host.cpus), sockets: platform::claim_sockets() };
+        let mut conversation = Conversation::new(line, visitors, Welcome { host, capacity, ticket }, self.may_spawn);
+        match conversation.serve(&self.shutdown).await {
             End::Abandoned => tracing::info!("the controller hung up"),
-            End::Refused(reason) => tracing::info!(reason = reason.cause, "gave up the run"),
+            End::Refused(reason) => {
+                tracing::info!(reason = reason.cause, "gave up the run");
+                conversation.tell(Notice::Refusal(reason));
+            }
         }
-        self.occupant.send_replace(None);
         if self.exits_after_a_run {
             self.shutdown.cancel();
         }
-        end
+        self.occupant.send_replace(None);
     }
 }
 
@@ -167,10 +185,17 @@ impl agent_server::Agent for Agent {
     type RunStream = Pin<Box<dyn Stream<Item = Result<wire::Notice, Status>> + Send>>;
 
     async fn run(&self, request: Request<Streaming<wire::Order>>) -> Result<Response<Self::RunStream>, Status> {
-        let controller = request.remote_addr().map_or_else(|| "this process".into(), |address| address.to_string());
-        let (sender, notices) = mpsc::unbounded_channel();
-        let conversation = Conversation::new(request.into_inner(), sender, self.may_spawn);
-        tokio::spawn(self.clone().converse(conversation, controller).instrument(tracing::info_span!("agent")));
-        Ok(Response::new(Box::pin(UnboundedReceiverStream::new(notices).map(|notice| Ok(notice.into())))))
+        let controller = match request.extensions().get() {
+            Some(Peer { address, is_trusted: true }) => address.to_string(),
+            None if self.is_embedded => "this process".into(),
+            _ => {
+                tracing::warn!("refused a controller that has no certificate");
+                return Err(Status::unauthenticated("the controller has no certificate"));
+            }
+        };
+        let (notices, outbound) = mpsc::unbounded_channel();
+        let line = Line { orders: request.into_inner(), notices };
+        tokio::spawn(self.clone().answer(line, controller).instrument(tracing::info_span!("agent")));
+        Ok(Response::new(Box::pin(UnboundedReceiverStream::new(outbound).map(Ok))))
     }
 }

@@ -6,6 +6,7 @@ use mcpramp_client::{Client, Cookies, Fault, Keep, Options, Session};
 use mcpramp_model::answers::Answers;
 use mcpramp_model::context::Context;
 use mcpramp_model::mistake::Mistake;
+use mcpramp_model::quantity::Offset;
 use mcpramp_model::secrets::Secrets;
 use mcpramp_model::step::Action;
 use mcpramp_model::target::Target;
@@ -80,6 +81,7 @@ async fn run(walk: &Walk, session: Option<&Session>, options: &Options) -> Resul
     let program = Program::open(steps.into_iter(), &walk.context, session.map(Session::client), options, 1).await?;
     let executor = Executor::new(
         Clock::new(Instant::now()).map_err(|error| advice::on_own_failure("cannot make a timer", &error))?,
+        Offset::NEVER,
     );
     let values = Values { n: 0, row: walk.row.as_bytes(), shared: &walk.context.captured, own: Vec::new() };
     let (cookies, mut draft, mut scribe) = (Cookies::default(), Draft::default(), Scribe::new(&program));

@@ -3,22 +3,24 @@
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use mcpramp_client::{Client, Fault, Options, Session, TransportLog};
 use mcpramp_model::answers::Answers;
-use mcpramp_model::assignment::Quota;
+use mcpramp_model::assignment::Assignment;
 use mcpramp_model::load::{Load, Pass};
 use mcpramp_model::measure::{Interval, TransportTally};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::mix::Mix;
 use mcpramp_model::plan::{Plan, RowSource};
+use mcpramp_model::quota::Quota;
 use mcpramp_proto::Stop;
 use tokio::sync::watch;
 
 use crate::advice;
 use crate::clock::Clock;
+use crate::contract::Terms;
 use crate::executor::Executor;
 use crate::pacer::Pacer;
 use crate::recorder::Recorder;
@@ -35,11 +37,12 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(15);
 const HASTY_CLOSE_LIMIT: Duration = Duration::from_millis(200);
 
 /// What a worker has been told so far.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Orders {
-    /// The latest pass, and its origin.
-    pub(crate) start: Option<(Pass, Instant)>,
+    pub(crate) terms: Option<Terms>,
+    /// The controller's, or the agent's own.
     pub(crate) stop: Option<Stop>,
+    pub(crate) assignment: Arc<Assignment>,
 }
 
 pub(crate) enum Progress {
@@ -183,10 +186,11 @@ impl Worker {
         tell(Progress::Ready);
         let mut pass = self.plan.load.first_pass();
         loop {
-            let origin_of =
-                |orders: &Orders| orders.start.filter(|(started, _)| *started == pass).map(|(_, origin)| origin);
-            let ordered = orders.wait_for(|orders| origin_of(orders).is_some() || orders.stop.is_some()).await;
-            let Some(origin) = ordered.ok().and_then(|orders| origin_of(&orders)) else { return Ok(()) };
+            let terms_of = |orders: &Orders| orders.terms.filter(|terms| terms.pass == pass);
+            let ordered = orders.wait_for(|orders| terms_of(orders).is_some() || orders.stop.is_some()).await;
+            let Some(Terms { origin, lease_end, .. }) = ordered.ok().and_then(|orders| terms_of(&orders)) else {
+                return Ok(());
+            };
 
             let clock = Clock::new(origin).map_err(|error| advice::on_own_failure("cannot make a timer", &error))?;
             let (worker, pass_on) = (self.clone(), tell.clone());
@@ -198,7 +202,11 @@ impl Worker {
             };
             let (part, first_second) = (self.quota.share.part(), self.plan.load.first_second(pass));
             let recorder = Recorder::new(self.plan.clone(), part, first_second, self.transport.clone(), hand_over);
-            supervise(Pacer::new(self.clone(), Executor::new(clock), recorder), pass, orders).await;
+            let pacer = Pacer::new(self.clone(), Executor::new(clock, lease_end), recorder);
+            supervise(&pacer, pass, orders).await;
+            if !pacer.executor.has_lease_at(pacer.executor.clock.now()) {
+                return Err(advice::on_lapse());
+            }
             if pass == Pass::Main || orders.borrow().stop.is_some() {
                 return Ok(());
             }
@@ -208,14 +216,18 @@ impl Worker {
     }
 }
 
-/// Runs a pass, and passes on orders to stop.
-async fn supervise(pacer: Rc<Pacer>, pass: Pass, orders: &mut watch::Receiver<Orders>) {
+/// Runs a pass, and passes on each new order.
+async fn supervise(pacer: &Rc<Pacer>, pass: Pass, orders: &mut watch::Receiver<Orders>) {
     let mut running = tokio::task::spawn_local(pacer.clone().run(pass));
-    let mut is_orphaned = false;
+    let (mut is_orphaned, mut obeyed) = (false, None);
     loop {
-        if let Some(stop) = if is_orphaned { Some(Stop::ORPHANED) } else { orders.borrow_and_update().stop } {
-            pacer.stop(stop);
+        let Orders { terms, stop, assignment } = orders.borrow_and_update().clone();
+        terms.iter().filter(|terms| terms.pass == pass).for_each(|terms| pacer.executor.renew(terms.lease_end));
+        let stop = if is_orphaned { Some(Stop::ORPHANED) } else { stop };
+        if std::mem::replace(&mut obeyed, stop) != stop {
+            stop.into_iter().for_each(|stop| pacer.stop(stop));
         }
+        pacer.inherit(&assignment);
         tokio::select! {
             ended = &mut running => return ended.unwrap_or_else(|crash| std::panic::resume_unwind(Box::new(crash))),
             changed = orders.changed(), if !is_orphaned => is_orphaned = changed.is_err(),

@@ -3,37 +3,62 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use mcpramp_model::load::Pass;
-use mcpramp_model::measure::{Abort, AgentTotals, Ending, Merge, Second, Totals, Usage};
-use mcpramp_model::mistake::Mistake;
+use mcpramp_model::load::{Load, Pass};
+use mcpramp_model::measure::{Abort, AgentTotals, Ending, Interval, Merge, Second, Totals, Usage};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::{Offset, show_duration};
-use mcpramp_proto::{Notice, SILENCE_LIMIT, Stop};
+use mcpramp_proto::{Dispatch, LEASE, Notice, Order, Stop};
 
+use crate::lease::{ClockReading, Lease};
 use crate::ledger::Ledger;
 use crate::progress::{Meter, Progress};
+use crate::publisher::Publisher;
+use crate::succession::Succession;
 
-const PING_PERIOD: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(100);
+/// An agent is given up this long before its lease ends, so that its heirs hear of it in time for their first arrival.
+const HANDOVER_LEAD: Duration = Duration::from_millis(250);
+const MOST_NACKS_IN_A_ROW: u32 = 5;
 /// How long calls in flight may take after the first cancel.
 const CANCEL_GRACE: Duration = Duration::from_secs(2);
 /// For closing sessions and ending processes.
 const CLOSING_LIMIT: Duration = Duration::from_secs(20);
 const HASTY_CLOSING_LIMIT: Duration = Duration::from_secs(1);
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum Action {
-    /// With the origin of the pass.
-    Start(Pass, Instant),
-    Ping,
-    Stop(Stop),
+/// An agent as a run begins with it.
+pub struct Recruit {
+    pub totals: AgentTotals,
+    pub clock: ClockReading,
+    /// Their numbers in the fleet.
+    pub workers: Vec<u32>,
+}
+
+/// What became of the connection to an agent.
+#[derive(Debug)]
+pub enum Event {
+    Heard(Notice),
+    /// It is being dialled again.
+    Broke(String),
+    Reconnected,
+    /// It cannot go on.
+    Failed(String),
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Order(usize, Order),
+    /// Try a new stream, and keep the old one until that is there.
+    Redial(usize),
     /// The agent has finished, and may still be asked for a walk.
     Release(usize),
     HangUp(usize),
+    /// With the origin of the pass.
+    Announce(Instant),
     Show(Box<Second>, Progress),
     PassOn(Vec<u8>),
 }
 
-pub(crate) struct Coordinator<'a> {
+pub struct Coordinator<'a> {
     plan: &'a Plan,
     /// How far ahead an instant must be for every agent to hear of it in time.
     notice: Duration,
@@ -42,7 +67,9 @@ pub(crate) struct Coordinator<'a> {
     agents: Vec<AgentState>,
     /// The latest order to stop, and when agents must have obeyed it.
     stopping: Option<(Stop, Instant)>,
-    next_ping: Instant,
+    next_tick: Instant,
+    succession: Succession,
+    publisher: Publisher,
     ledger: Ledger<'a>,
     meter: Meter<'a>,
     actions: VecDeque<Action>,
@@ -50,9 +77,12 @@ pub(crate) struct Coordinator<'a> {
 
 struct AgentState {
     status: Status,
-    heard_at: Instant,
+    lease: Lease,
+    dispatches: u64,
     /// When it last reported an instance that ended.
     advanced_at: Instant,
+    /// Why its stream broke, while it is broken.
+    breakage: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,24 +93,29 @@ enum Status {
 }
 
 impl<'a> Coordinator<'a> {
-    pub(crate) fn start(plan: &'a Plan, agents: Vec<AgentTotals>, notice: Duration, now: Instant) -> Self {
-        let pass = plan.load.first_pass();
+    pub fn start(plan: &'a Plan, recruits: Vec<Recruit>, notice: Duration, now: Instant) -> Self {
+        let state = |recruit: &Recruit| AgentState {
+            status: Status::Running,
+            lease: Lease::new(recruit.clock, now),
+            dispatches: 0,
+            advanced_at: now,
+            breakage: None,
+        };
         let mut coordinator = Self {
             plan,
             notice,
-            pass,
+            pass: plan.load.first_pass(),
             origin: now,
-            agents: agents
-                .iter()
-                .map(|_| AgentState { status: Status::Running, heard_at: now, advanced_at: now })
-                .collect(),
+            agents: recruits.iter().map(state).collect(),
             stopping: None,
-            next_ping: now + PING_PERIOD,
-            ledger: Ledger::new(plan, agents),
+            next_tick: now + TICK,
+            succession: Succession::new(recruits.iter().map(|recruit| recruit.workers.as_slice())),
+            publisher: Publisher::new(recruits.iter().map(|_| true)),
+            ledger: Ledger::new(plan, recruits.into_iter().map(|recruit| recruit.totals).collect()),
             meter: Meter::new(plan),
             actions: VecDeque::new(),
         };
-        coordinator.start_pass(pass, now);
+        coordinator.start_pass(coordinator.pass, now);
         coordinator
     }
 
@@ -88,86 +123,139 @@ impl<'a> Coordinator<'a> {
         (self.pass, self.origin) = (pass, now + self.notice + self.plan.load.lead(pass));
         self.ledger.begin(pass);
         for (index, agent) in self.agents.iter_mut().enumerate() {
+            agent.lease.begin(pass, self.origin);
             match agent.status {
                 Status::Gone => self.ledger.retire(index),
                 _ => (agent.status, agent.advanced_at) = (Status::Running, self.origin),
             }
         }
         tracing::info!(?pass, "starting");
-        self.actions.push_back(Action::Start(pass, self.origin));
+        self.present().into_iter().for_each(|index| self.renew(index, now));
+        self.actions.push_back(Action::Announce(self.origin));
     }
 
-    pub(crate) fn poll_action(&mut self) -> Option<Action> {
+    fn present(&self) -> Vec<usize> {
+        (0..self.agents.len()).filter(|index| self.agents[*index].status != Status::Gone).collect()
+    }
+
+    fn renew(&mut self, index: usize, now: Instant) {
+        let agent = &mut self.agents[index];
+        let renewal = agent.lease.renewal(agent.dispatches, self.stopping.map(|(stop, _)| stop), now);
+        self.actions.push_back(Action::Order(index, Order::Renew(renewal)));
+    }
+
+    fn assign(&mut self, index: usize) {
+        self.actions
+            .extend(self.publisher.poll_update(index).map(|update| Action::Order(index, Order::Assign(update))));
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
     }
 
     /// When to call [`Coordinator::handle_timeout`]. `None` once the run is over.
-    pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let obeyed_by = self.stopping.map_or(self.next_ping, |(_, deadline)| deadline);
-        self.agents.iter().any(|agent| agent.status != Status::Gone).then_some(self.next_ping.min(obeyed_by))
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.agents.iter().any(|agent| agent.status != Status::Gone).then_some(self.next_tick)
     }
 
-    pub(crate) fn handle(&mut self, index: usize, notice: Result<Notice, Mistake>, now: Instant) {
+    pub fn handle(&mut self, index: usize, event: Event, now: Instant) {
         let Some(agent) = self.agents.get_mut(index).filter(|agent| agent.status != Status::Gone) else { return };
-        agent.heard_at = now;
-        match notice {
-            Ok(Notice::Pong(_)) => {}
-            Ok(Notice::Interval(interval)) => {
-                if interval
-                    .warmup
-                    .workflows
-                    .iter()
-                    .chain(&interval.measured.workflows)
-                    .any(|workflow| workflow.ended() > 0)
-                {
-                    agent.advanced_at = agent.advanced_at.max(now);
-                }
-                if let Err(reason) = self.ledger.add(index, *interval) {
-                    self.dismiss(index, Some(reason));
-                }
+        let outcome = match event {
+            Event::Heard(Notice::Pong(pong)) => return agent.lease.handle_pong(pong, now),
+            Event::Broke(cause) => {
+                agent.breakage = Some(cause);
+                return;
             }
-            Ok(Notice::RecordLines(lines)) => self.actions.push_back(Action::PassOn(lines)),
-            Ok(Notice::Warmed) if self.pass == Pass::Warmup => {
-                agent.status = Status::Warmed;
-                self.ledger.retire(index);
+            Event::Reconnected => return self.handle_reconnection(index, now),
+            // It was repeated on a new stream.
+            Event::Heard(Notice::Dispatch(number, _)) if number < agent.dispatches => return,
+            Event::Heard(Notice::Dispatch(number, dispatch)) if number == agent.dispatches => {
+                agent.dispatches += 1;
+                self.handle_dispatch(index, dispatch, now)
             }
-            Ok(Notice::Finished(transport)) if self.pass == Pass::Main || self.stopping.is_some() => {
-                self.ledger.totals.transport.merge(&transport);
-                self.dismiss(index, None);
-            }
-            Ok(_) => self.dismiss(index, Some("it spoke out of turn".into())),
-            Err(reason) => self.dismiss(index, Some(reason.cause)),
-        }
+            Event::Heard(Notice::Receipt(receipt)) => match self.publisher.handle_receipt(index, receipt) {
+                ..MOST_NACKS_IN_A_ROW => return self.assign(index),
+                _ => Err("it kept refusing its assignment".into()),
+            },
+            Event::Heard(_) => Err("it spoke out of turn".into()),
+            Event::Failed(reason) => Err(reason),
+        };
+        outcome.unwrap_or_else(|reason| self.give_up(index, reason));
         self.settle(now);
     }
 
-    pub(crate) fn handle_reading(&mut self, usage: Usage, now: Instant) {
+    fn handle_reconnection(&mut self, index: usize, now: Instant) {
+        self.ledger.totals.agents[index].reconnections += 1;
+        self.agents[index].breakage = None;
+        self.agents[index].lease.handle_reconnection();
+        self.publisher.handle_reconnection(index);
+        self.renew(index, now);
+        self.assign(index);
+    }
+
+    fn handle_dispatch(&mut self, index: usize, dispatch: Dispatch, now: Instant) -> Result<(), String> {
+        match dispatch {
+            Dispatch::Interval(interval) => return self.handle_interval(index, *interval, now),
+            Dispatch::RecordLines(lines) => self.actions.push_back(Action::PassOn(lines)),
+            Dispatch::Warmed if self.pass == Pass::Warmup => {
+                self.agents[index].status = Status::Warmed;
+                self.ledger.retire(index);
+            }
+            Dispatch::Finished(transport) if self.pass == Pass::Main || self.stopping.is_some() => {
+                self.ledger.totals.transport.merge(&transport);
+                // This acknowledges it, so that the agent need not wait to be asked again.
+                self.renew(index, now);
+                self.dismiss(index, Action::Release(index));
+            }
+            _ => return Err("it spoke out of turn".into()),
+        }
+        Ok(())
+    }
+
+    fn handle_interval(&mut self, index: usize, interval: Interval, now: Instant) -> Result<(), String> {
+        let agent = &mut self.agents[index];
+        // These would pile up while the others' are waited for. An agent that tidies up does so beyond its lease.
+        if Offset::from_seconds(interval.second) > agent.lease.end() + Stop::ORPHANED.tidying + CLOSING_LIMIT {
+            return Err("an interval is from the future".into());
+        }
+        if interval.warmup.workflows.iter().chain(&interval.measured.workflows).any(|workflow| workflow.ended() > 0) {
+            agent.advanced_at = agent.advanced_at.max(now);
+        }
+        self.ledger.add(index, interval)
+    }
+
+    pub fn handle_reading(&mut self, usage: Usage, now: Instant) {
         self.ledger.add_reading(Offset::of(now, self.origin).second(), usage);
     }
 
-    pub(crate) fn handle_timeout(&mut self, now: Instant) {
-        if now >= self.next_ping {
-            self.next_ping = now + PING_PERIOD;
-            self.actions.push_back(Action::Ping);
-        }
+    pub fn handle_timeout(&mut self, now: Instant) {
+        self.next_tick = now + TICK;
         let schedule_end =
             self.origin + self.plan.load.duration().filter(|_| self.pass == Pass::Main).unwrap_or_default();
         let patience = self.plan.longest_instance(|_| true) + self.plan.watch.cooldown + CLOSING_LIMIT;
-        for index in 0..self.agents.len() {
-            let AgentState { status, heard_at, advanced_at } = self.agents[index];
-            let reason = match status {
-                Status::Gone => continue,
-                _ if now >= heard_at + SILENCE_LIMIT => format!("it was silent for {}", show_duration(SILENCE_LIMIT)),
-                _ if self.stopping.is_some_and(|(_, deadline)| now >= deadline) => "it did not stop in time".into(),
-                Status::Running if now >= advanced_at.max(schedule_end) + patience => "it never finished".into(),
-                _ => continue,
-            };
-            self.dismiss(index, Some(reason));
+        for index in self.present() {
+            let agent = &mut self.agents[index];
+            if agent.lease.has_lapsed_by(now + HANDOVER_LEAD) {
+                let silence = || format!("it was silent for its lease of {}", show_duration(LEASE));
+                let reason = agent
+                    .breakage
+                    .take()
+                    .map_or_else(silence, |cause| format!("{cause}, and it was not back within its lease"));
+                self.give_up(index, reason);
+            } else if self.stopping.is_some_and(|(_, deadline)| now >= deadline) {
+                self.give_up(index, "it did not stop in time".into());
+            } else if agent.status == Status::Running && now >= agent.advanced_at.max(schedule_end) + patience {
+                self.give_up(index, "it never finished".into());
+            } else if agent.lease.take_need_to_redial(now) {
+                self.actions.push_back(Action::Redial(index));
+            } else if agent.lease.is_due(now) {
+                self.renew(index, now);
+            }
         }
         self.settle(now);
     }
 
-    pub(crate) fn cancel(&mut self, now: Instant) {
+    pub fn cancel(&mut self, now: Instant) {
         let (stop, closing) = match self.stopping {
             None => (
                 Stop {
@@ -182,7 +270,7 @@ impl<'a> Coordinator<'a> {
         };
         self.stopping = Some((stop, now + self.notice + stop.grace + stop.tidying + closing));
         self.ledger.totals.ending = Ending::Cancelled(self.measured_offset(stop.at));
-        self.actions.push_back(Action::Stop(stop));
+        self.present().into_iter().for_each(|index| self.renew(index, now));
     }
 
     /// No measured time passes during a counted warm-up.
@@ -190,15 +278,28 @@ impl<'a> Coordinator<'a> {
         if self.pass == Pass::Main { offset } else { Offset::ZERO }
     }
 
-    fn dismiss(&mut self, index: usize, loss: Option<String>) {
-        let agent = &mut self.ledger.totals.agents[index];
-        if let Some(reason) = &loss {
-            tracing::warn!(agent = agent.name, reason, "lost an agent");
-        }
-        self.actions.push_back(if loss.is_some() { Action::HangUp(index) } else { Action::Release(index) });
-        agent.loss = loss;
+    fn dismiss(&mut self, index: usize, farewell: Action) {
+        self.actions.push_back(farewell);
         self.agents[index].status = Status::Gone;
         self.ledger.retire(index);
+    }
+
+    /// Its arrivals move only from the end of the last renewal that it was sent, since it may start any before that.
+    /// Users do not move, since nobody knows how far they got.
+    fn give_up(&mut self, index: usize, reason: String) {
+        tracing::warn!(agent = self.ledger.totals.agents[index].name, reason, "lost an agent");
+        self.ledger.totals.agents[index].loss = Some(reason);
+        self.dismiss(index, Action::HangUp(index));
+        let (Load::Open(schedule), lease_end) = (&self.plan.load, self.agents[index].lease.end()) else { return };
+        if self.stopping.is_none()
+            && lease_end < Offset::ZERO + schedule.duration()
+            && let Some(tenures) =
+                self.succession.hand_over(index, lease_end, |heir| self.agents[heir].status == Status::Running)
+        {
+            self.ledger.totals.agents[index].handed_over_at = Some(lease_end);
+            self.publisher.publish(tenures);
+            self.present().into_iter().for_each(|heir| self.assign(heir));
+        }
     }
 
     /// Draws the conclusions from whatever has just changed.
@@ -221,11 +322,11 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    pub(crate) fn totals(&self) -> &Totals {
+    pub fn totals(&self) -> &Totals {
         &self.ledger.totals
     }
 
-    pub(crate) fn into_totals(self) -> Totals {
+    pub fn into_totals(self) -> Totals {
         self.ledger.totals
     }
 }

@@ -2,19 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use futures_util::{Stream, StreamExt};
-use mcpramp_model::assignment::assign;
 use mcpramp_model::measure::{AgentTotals, Second, Totals, Usage};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
+use mcpramp_model::quota::{Quota, divide};
 use mcpramp_model::walk::{Transcript, Walk};
-use mcpramp_proto::Order;
-use tokio_stream::StreamMap;
-use tracing::Instrument;
+use tokio::sync::mpsc;
 
-use crate::coordinator::{Action, Coordinator};
-use crate::member::{Address, Member};
+use crate::coordinator::{Action, Coordinator, Recruit};
+use crate::member::Member;
 use crate::progress::Progress;
 
 /// The time that an order gets to reach every worker, beyond the network's share.
@@ -36,24 +34,16 @@ pub enum News<'a> {
     RecordLines(Vec<u8>),
 }
 
-/// Dropping a fleet hangs up on its agents, which stops any load.
+/// Dropping a fleet hangs up on its agents. Any load stops when its leases lapse.
 pub struct Fleet {
     members: Vec<Member>,
-    /// How many workers each member was given.
-    workers: Vec<usize>,
-}
-
-fn span(name: &str) -> tracing::Span {
-    tracing::info_span!("agent", name)
+    /// The numbers of each member's workers.
+    workers: Vec<Vec<u32>>,
 }
 
 impl Fleet {
-    pub async fn greet(addresses: Vec<Address>, run_id: &str) -> Result<Self, Mistake> {
-        let greet = |address| {
-            let span = span(if let Address::Remote(name) = &address { name } else { "local" });
-            Member::greet(address, run_id).instrument(span)
-        };
-        Ok(Self { members: try_join_all(addresses.into_iter().map(greet)).await?, workers: Vec::new() })
+    pub fn new(members: Vec<Member>) -> Self {
+        Self { members, workers: Vec::new() }
     }
 
     /// The first agent walks for all.
@@ -65,8 +55,9 @@ impl Fleet {
     /// Hands out the plan, and waits until every agent has connected to the target.
     pub async fn prepare(&mut self, plan: &Plan) -> Result<(), Mistake> {
         let capacities: Vec<_> = self.members.iter().map(|member| member.welcome.capacity).collect();
-        let quotas = assign(plan, &capacities);
-        self.workers = quotas.iter().map(Vec::len).collect();
+        let quotas = divide(plan, &capacities);
+        let numbers = |quotas: &Vec<Quota>| quotas.iter().flat_map(|quota| quota.share.places()).copied().collect();
+        self.workers = quotas.iter().map(numbers).collect();
         // Every answer is waited for, so that the agents can still be asked for a teardown if one refuses.
         join_all(self.members.iter_mut().zip(quotas).map(|(member, quotas)| member.prepare(plan, quotas)))
             .await
@@ -84,31 +75,26 @@ impl Fleet {
         mut tell: impl FnMut(News<'_>),
     ) -> Totals {
         let slowest = self.members.iter().map(|member| member.clock.round_trip).max().unwrap_or_default();
-        let notice = LEAST_NOTICE + 3 * slowest + Duration::from_micros(100) * self.members.len() as u32;
-        let totals = |(member, workers): (&Member, &usize)| AgentTotals {
-            name: member.name.clone(),
-            host: member.welcome.host.clone(),
-            workers: *workers,
-            ..Default::default()
-        };
-        let agents = self.members.iter().zip(&self.workers).map(totals).collect();
-        let mut running: StreamMap<_, _> = self.members.drain(..).enumerate().collect();
+        let notice = LEAST_NOTICE + 3 * slowest + Duration::from_micros(200) * self.members.len() as u32;
+        let recruits =
+            self.members.iter().zip(self.workers.drain(..)).map(|(member, workers)| recruit(member, workers)).collect();
+        let ((sender, mut events), mut released) = (mpsc::unbounded_channel(), Vec::new());
+        let couriers =
+            self.members.drain(..).enumerate().map(|(index, member)| Some(member.into_courier(index, sender.clone())));
+        let mut couriers: Vec<_> = couriers.collect();
 
-        let (mut coordinator, mut cancels) = (Coordinator::start(plan, agents, notice, Instant::now()), cancels.fuse());
-        let mut readings = readings.fuse();
+        let mut coordinator = Coordinator::start(plan, recruits, notice, Instant::now());
+        let (mut cancels, mut readings) = (cancels.fuse(), readings.fuse());
         loop {
             while let Some(action) = coordinator.poll_action() {
                 match action {
-                    Action::Start(pass, origin) => {
-                        running.values().for_each(|member| {
-                            member.order(Order::Start { pass, origin: member.clock.to_theirs(origin) })
-                        });
-                        tell(News::Starting { origin, totals: coordinator.totals() });
+                    Action::Order(index, order) => {
+                        couriers[index].iter().zip([order]).for_each(|(courier, order)| courier.send(order))
                     }
-                    Action::Ping => running.values().for_each(|member| member.order(Order::Ping)),
-                    Action::Stop(stop) => running.values().for_each(|member| member.order(Order::Stop(stop))),
-                    Action::Release(index) => self.members.extend(running.remove(&index)),
-                    Action::HangUp(index) => drop(running.remove(&index)),
+                    Action::Redial(index) => couriers[index].iter().for_each(|courier| courier.redial()),
+                    Action::Release(index) => released.extend(couriers[index].take().map(|courier| courier.release())),
+                    Action::HangUp(index) => couriers[index] = None,
+                    Action::Announce(origin) => tell(News::Starting { origin, totals: coordinator.totals() }),
                     Action::Show(second, progress) => {
                         tell(News::Second { second: &second, totals: coordinator.totals() });
                         tell(News::Progress(progress));
@@ -116,14 +102,33 @@ impl Fleet {
                     Action::PassOn(lines) => tell(News::RecordLines(lines)),
                 }
             }
-            let Some(deadline) = coordinator.next_deadline() else { return coordinator.into_totals() };
+            let Some(deadline) = coordinator.next_deadline() else { break };
+            // No amount of events may keep leases from being renewed.
+            if Instant::now() >= deadline {
+                coordinator.handle_timeout(Instant::now());
+                continue;
+            }
             tokio::select! {
                 biased;
                 Some(()) = cancels.next() => coordinator.cancel(Instant::now()),
                 Some(usage) = readings.next() => coordinator.handle_reading(usage, Instant::now()),
-                Some((index, notice)) = running.next() => coordinator.handle(index, notice, Instant::now()),
-                () = tokio::time::sleep_until(deadline.into()) => coordinator.handle_timeout(Instant::now()),
+                Some((index, event)) = events.recv() => coordinator.handle(index, event, Instant::now()),
+                () = tokio::time::sleep_until(deadline.into()) => {}
             }
         }
+        self.members = join_all(released).await.into_iter().flatten().flatten().collect();
+        coordinator.into_totals()
     }
+}
+
+fn recruit(member: &Member, workers: Vec<u32>) -> Recruit {
+    let totals = AgentTotals {
+        name: member.name.clone(),
+        host: member.welcome.host.clone(),
+        workers: workers.len(),
+        clock: member.wall_clock,
+        sockets: member.welcome.capacity.sockets,
+        ..Default::default()
+    };
+    Recruit { totals, clock: member.clock, workers }
 }

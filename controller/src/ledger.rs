@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use mcpramp_model::load::Pass;
-use mcpramp_model::measure::{AgentTotals, Collator, Interval, Merge, Second, Shape, Totals, Usage};
+use mcpramp_model::measure::{AgentTotals, Collator, ErrorClass, Interval, Merge, Second, Shape, Totals, Usage};
 use mcpramp_model::plan::Plan;
+use mcpramp_model::quantity::Offset;
 
 const SATURATED_PERCENT: u32 = 90;
 
@@ -39,13 +40,16 @@ impl<'a> Ledger<'a> {
             return Err("an interval does not fit the plan".into());
         }
         let (instances, lag) = (interval.measured.instances(), interval.measured.lag.clone());
+        let starved: u64 = interval.measured.steps.iter().map(|step| step.errors.of(ErrorClass::Generator)).sum();
         let Interval { second, busy_percent, generator, .. } = interval;
         self.collator.add(index, interval).map_err(|error| error.to_string())?;
         self.ended.entry(second).or_insert_with(|| vec![0; self.totals.agents.len()])[index] = instances.ended();
         let agent = &mut self.totals.agents[index];
         agent.instances.merge(&instances);
         agent.lag.merge(&lag);
+        agent.starved.merge(&starved);
         if self.pass == Pass::Main && second >= 0 {
+            agent.reported_until = Some(Offset::from_seconds(second + 1));
             agent.effort.get_or_insert_default().merge(&generator);
         }
         if instances.offered > 0 {

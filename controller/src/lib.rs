@@ -5,11 +5,21 @@
 
 mod coordinator;
 mod fleet;
+mod lease;
 mod ledger;
+mod line;
 mod member;
+mod muster;
 mod progress;
+mod publisher;
+mod succession;
 
+pub use coordinator::{Action, Coordinator, Event, Recruit};
 pub use fleet::{Fleet, News};
+pub use lease::ClockReading;
 pub use ledger::Ledger;
-pub use member::{Address, root_cause};
+pub use line::{Route, root_cause};
+pub use member::{Courier, Member};
+pub use muster::Roster;
 pub use progress::{Phase, Progress};
+pub use publisher::Publisher;

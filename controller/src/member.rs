@@ -1,180 +1,110 @@
-//! The controller's connection to one agent.
+//! The controller's dealings with one agent.
 
-use std::error::Error;
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::future::pending;
+use std::time::{Duration, Instant, SystemTime};
 
-use hyper_util::rt::TokioIo;
-use mcpramp_model::assignment::Quota;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mcpramp_model::measure::{ClockOffset, millis};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
+use mcpramp_model::quota::Quota;
 use mcpramp_model::walk::{Transcript, Walk};
-use mcpramp_proto::wire::agent_client::AgentClient;
-use mcpramp_proto::{LARGEST_MESSAGE, Notice, Order, SILENCE_LIMIT, VERSION, Welcome, wire};
+use mcpramp_proto::{Notice, Order, Welcome, version};
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use tokio_stream::wrappers::ReceiverStream;
-use tokio_stream::{Stream, StreamExt};
-use tonic::Streaming;
-use tonic::transport::{Channel, Endpoint};
+
+use crate::coordinator::Event;
+use crate::lease::ClockReading;
+use crate::line::{Line, Route, Trouble, too_late};
 
 const GREETING_LIMIT: Duration = Duration::from_secs(10);
 /// For an agent to say why it gave up, beyond the time that its own attempts may take.
 const ANSWER_MARGIN: Duration = Duration::from_secs(30);
 const CLOCK_READINGS: usize = 8;
 const CHUNK_BYTES: usize = 256 << 10;
-const ORDERS_IN_FLIGHT: usize = 16;
+/// For one attempt to reconnect, beyond its round trips. TCP's own retries soon come too seldom to fit in a lease.
+const REDIAL_LIMIT: Duration = Duration::from_millis(700);
+const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 
-pub enum Address {
-    /// `HOST:PORT`.
-    Remote(String),
-    /// The pipe to an agent in this process.
-    Embedded(DuplexStream),
-}
-
-pub(crate) struct Member {
+pub struct Member {
     pub(crate) name: String,
     pub(crate) welcome: Welcome,
     pub(crate) clock: ClockReading,
+    pub(crate) wall_clock: ClockOffset,
+    /// An embedded agent has none.
+    route: Option<Route>,
     line: Line,
 }
 
-/// One moment on the agent's clock and on ours.
-#[derive(Clone, Copy)]
-pub(crate) struct ClockReading {
-    ours: Instant,
-    theirs: Duration,
-    /// The two differ by at most half of this.
-    pub(crate) round_trip: Duration,
+/// A member during the load, when orders and notices no longer take turns. Dropping this hangs up.
+pub struct Courier {
+    /// `None` asks for a new stream.
+    orders: mpsc::UnboundedSender<Option<Order>>,
+    task: JoinHandle<Option<Member>>,
 }
 
-impl ClockReading {
-    pub(crate) fn to_theirs(self, instant: Instant) -> Duration {
-        self.theirs + (instant - self.ours)
+async fn exchange_greetings(line: &mut Line, run_id: &str, ticket: Option<u64>) -> Result<Welcome, Trouble> {
+    let greeting = Order::Greet { version: version(), run_id: run_id.into(), ticket };
+    let welcome = line
+        .ask(
+            [greeting],
+            GREETING_LIMIT,
+            |notice| if let Notice::Welcome(welcome) = notice { Some(welcome) } else { None },
+        )
+        .await?;
+    if welcome.host.version != version() {
+        let cause = format!("it is version {}, and the controller {}", welcome.host.version, version());
+        return Err(Trouble::Refused(Mistake::new(cause, "Use one version throughout.")));
     }
+    Ok(welcome)
 }
 
-struct Line {
-    /// What messages about this agent begin with. A user has no reason to think of an embedded one.
-    label: Option<String>,
-    orders: mpsc::Sender<Order>,
-    notices: Streaming<wire::Notice>,
-}
-
-/// The innermost message, which is the only one that says what happened.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-    root.downcast_ref::<tonic::Status>().map_or_else(|| root.to_string(), |status| status.message().into())
-}
-
-async fn dial(address: Address) -> Result<Channel, tonic::transport::Error> {
-    match address {
-        Address::Remote(name) => {
-            let endpoint = Endpoint::from_shared(format!("http://{name}"))?;
-            endpoint.http2_keep_alive_interval(SILENCE_LIMIT).connect().await
-        }
-        Address::Embedded(pipe) => {
-            let mut pipe = Some(TokioIo::new(pipe));
-            let connector =
-                tower::service_fn(move |_| std::future::ready(pipe.take().ok_or("the pipe has been closed")));
-            Endpoint::from_static("http://embedded").connect_with_connector(connector).await
-        }
-    }
-}
-
-impl Line {
-    async fn open(address: Address, label: Option<String>) -> Result<Self, Box<dyn Error + Send + Sync>> {
-        let mut client = AgentClient::new(dial(address).await?).max_decoding_message_size(LARGEST_MESSAGE);
-        let (orders, outbound) = mpsc::channel(ORDERS_IN_FLIGHT);
-        let notices = client.run(ReceiverStream::new(outbound).map(wire::Order::from)).await?.into_inner();
-        Ok(Self { label, orders, notices })
-    }
-
-    /// A refusal is an error too, and so is the end of the stream.
-    fn poll_hear(&mut self, context: &mut Context<'_>) -> Poll<Result<Notice, Mistake>> {
-        let broken = |cause: String| Mistake::new(cause, "Check the agent's log, and the network.");
-        Pin::new(&mut self.notices).poll_next(context).map(|heard| {
-            let notice = heard.ok_or_else(|| broken("it hung up".into()))?.map_err(|status| match status.code() {
-                tonic::Code::Unimplemented => {
-                    Mistake::new("what answers there is no agent", "Give the address that the agent printed.")
-                }
-                _ => broken(format!("the connection broke: {}", root_cause(&status))),
-            })?;
-            match notice.try_into() {
-                Ok(Notice::Refusal(reason)) => Err(reason),
-                Ok(notice) => Ok(notice),
-                Err(malformed) => Err(broken(malformed.to_string())),
-            }
-        })
-    }
-
-    /// Sends the orders, and picks what is wanted out of the answer. Each order has `limit` to get through.
-    async fn ask<T>(
-        &mut self,
-        orders: impl IntoIterator<Item = Order>,
-        limit: Duration,
-        pick: impl Fn(Notice) -> Option<T>,
-    ) -> Result<T, Mistake> {
-        let late = |_| Mistake::new("it did not answer in time", "Check the agent's log, and the network.");
-        let answer = async {
-            for order in orders {
-                // If the stream has ended, the answer says why.
-                _ = timeout(limit, self.orders.send(order)).await.map_err(late)?;
-            }
-            loop {
-                let notice = timeout(limit, poll_fn(|context| self.poll_hear(context))).await.map_err(late)??;
-                // A run's last pings may be answered after its end.
-                let is_stale = matches!(notice, Notice::Pong(_));
-                match pick(notice) {
-                    None if is_stale => {}
-                    picked => {
-                        break picked.ok_or_else(|| {
-                            Mistake::new("it answered out of turn", "Use one version of mcpramp throughout.")
-                        });
-                    }
-                }
-            }
-        };
-        answer.await.map_err(|mistake| labelled(mistake, self.label.as_deref()))
-    }
-}
-
-fn labelled(mistake: Mistake, label: Option<&str>) -> Mistake {
-    label.into_iter().fold(mistake, Mistake::at)
+async fn read_clock(line: &mut Line) -> Result<(ClockReading, ClockOffset), Trouble> {
+    let (asked_at, our_wall_clock) = (Instant::now(), SystemTime::now());
+    let pong = line
+        .ask([Order::Ping], GREETING_LIMIT, |notice| if let Notice::Pong(pong) = notice { Some(pong) } else { None })
+        .await?;
+    let reading = ClockReading::new(asked_at, pong.clock, Instant::now());
+    let ahead = pong.wall_clock.duration_since(our_wall_clock + reading.round_trip / 2);
+    let ahead_ms = ahead.map_or_else(|behind| -millis(behind.duration()), millis);
+    Ok((reading, ClockOffset { ahead_ms, uncertainty_ms: millis(reading.round_trip / 2) }))
 }
 
 impl Member {
-    pub(crate) async fn greet(address: Address, run_id: &str) -> Result<Self, Mistake> {
-        let (name, label) = match &address {
-            Address::Remote(name) => (name.clone(), Some(format!("agent {name}"))),
-            Address::Embedded(_) => ("local".into(), None),
-        };
-        let unreached = |cause: String| {
-            let remedy = format!("Check the address, and that `mcpramp agent --listen {name}` is running there.");
-            labelled(Mistake::new(format!("cannot reach it: {cause}"), remedy), label.as_deref())
-        };
-        let opened = timeout(GREETING_LIMIT, Line::open(address, label.clone())).await;
-        let mut line =
-            opened.map_err(|_| unreached("no answer".into()))?.map_err(|error| unreached(root_cause(&*error)))?;
+    pub async fn dial(name: String, route: Route, run_id: &str) -> Result<Self, Mistake> {
+        let line = timeout(GREETING_LIMIT, route.dial()).await.map_err(|_| too_late())??;
+        Ok(Self::greet(name, Some(route), line, run_id).await?)
+    }
 
-        let greeting = Order::Greet { version: VERSION.into(), run_id: run_id.into() };
-        let welcome = |notice| if let Notice::Welcome(welcome) = notice { Some(welcome) } else { None };
-        let welcome = line.ask([greeting], GREETING_LIMIT, welcome).await?;
-        let mut clock = read_clock(&mut line).await?;
+    /// Over the pipe to an agent in this process.
+    pub async fn embedded(pipe: DuplexStream, run_id: &str) -> Result<Self, Mistake> {
+        Ok(Self::greet("local".into(), None, Line::open(pipe).await?, run_id).await?)
+    }
+
+    #[tracing::instrument(name = "agent", skip_all, fields(name))]
+    async fn greet(name: String, route: Option<Route>, mut line: Line, run_id: &str) -> Result<Self, Trouble> {
+        tracing::Span::current().record("name", &name);
+        let (welcome, mut fastest) = (exchange_greetings(&mut line, run_id, None).await?, read_clock(&mut line).await?);
         for _ in 1..CLOCK_READINGS {
-            clock = std::cmp::min_by_key(clock, read_clock(&mut line).await?, |reading| reading.round_trip);
+            fastest = std::cmp::min_by_key(fastest, read_clock(&mut line).await?, |(reading, _)| reading.round_trip);
         }
+        let (clock, wall_clock) = fastest;
         tracing::info!(threads = welcome.capacity.threads, round_trip = ?clock.round_trip, "greeted");
-        Ok(Self { name, welcome, clock, line })
+        Ok(Self { name, welcome, clock, wall_clock, route, line })
+    }
+
+    /// A user has no reason to think of an embedded agent.
+    fn blame(&self, trouble: Trouble) -> Mistake {
+        self.route.iter().fold(trouble.into(), |mistake: Mistake, _| mistake.at(format!("agent {}", self.name)))
     }
 
     pub(crate) async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
         let limit = walk.longest(ANSWER_MARGIN);
         let transcript = |notice| if let Notice::Transcript(transcript) = notice { Some(*transcript) } else { None };
-        self.line.ask([Order::Walk(Box::new(walk))], limit, transcript).await
+        self.line.ask([Order::Walk(Box::new(walk))], limit, transcript).await.map_err(|trouble| self.blame(trouble))
     }
 
     pub(crate) async fn prepare(&mut self, plan: &Plan, quotas: Vec<Quota>) -> Result<(), Mistake> {
@@ -188,29 +118,87 @@ impl Member {
         let handshakes = quotas.iter().map(|quota| quota.sessions).max().unwrap_or(0).min(1000) as u32;
         let limit = plan.context.setup_timeout() * (2 + handshakes.div_ceil(16) + plan.context.origins.len() as u32)
             + ANSWER_MARGIN;
-        let prepare = Order::Prepare { plan: Box::new(plan.clone()), quotas };
-        self.line.ask(chunks.chain([prepare]), limit, |notice| matches!(notice, Notice::Ready).then_some(())).await
+        let orders = chunks.chain([Order::Prepare { plan: Box::new(plan.clone()), quotas }]);
+        let ready = self.line.ask(orders, limit, |notice| matches!(notice, Notice::Ready).then_some(())).await;
+        ready.map_err(|trouble| self.blame(trouble))
     }
 
-    /// An agent whose line is too full to take an order will be given up for its silence.
-    pub(crate) fn order(&self, order: Order) {
-        _ = self.line.orders.try_send(order);
+    /// Each event goes to `events` with `index`.
+    pub fn into_courier(self, index: usize, events: mpsc::UnboundedSender<(usize, Event)>) -> Courier {
+        let (orders, queue) = mpsc::unbounded_channel();
+        Courier { orders, task: tokio::spawn(self.carry(queue, move |event| _ = events.send((index, event)))) }
+    }
+
+    /// Goes on until it has a stream or a refusal. The coordinator knows when the lease is over.
+    fn redial(&self) -> BoxFuture<'static, Result<Line, Mistake>> {
+        let (Some(route), ticket) = (self.route.clone(), self.welcome.ticket) else { return pending().boxed() };
+        let limit = REDIAL_LIMIT + 6 * self.clock.round_trip;
+        let attempt = move |route: Route| async move {
+            let mut line = route.dial().await?;
+            exchange_greetings(&mut line, "", Some(ticket)).await.map(|_| line)
+        };
+        Box::pin(async move {
+            loop {
+                match timeout(limit, attempt(route.clone())).await {
+                    Ok(Ok(line)) => return Ok(line),
+                    Ok(Err(Trouble::Refused(reason))) => return Err(reason),
+                    _ => tokio::time::sleep(REDIAL_PAUSE).await,
+                }
+            }
+        })
+    }
+
+    /// An order that finds the stream broken is dropped: what follows a reconnection makes it good.
+    async fn carry(mut self, mut orders: mpsc::UnboundedReceiver<Option<Order>>, tell: impl Fn(Event)) -> Option<Self> {
+        let (mut redialling, mut is_broken) = (None, false);
+        let failure = loop {
+            let redialled =
+                async { if let Some(attempts) = &mut redialling { attempts.await } else { pending().await } };
+            let needs_stream = tokio::select! {
+                order = orders.recv() => match order {
+                    Some(order) => !order.is_some_and(|order| self.line.send(order)),
+                    None => return Some(self),
+                },
+                heard = self.line.hear(), if !is_broken => {
+                    match heard {
+                        Ok(notice) => tell(Event::Heard(notice)),
+                        Err(Trouble::Broken(mistake)) if self.route.is_some() => {
+                            is_broken = true;
+                            tell(Event::Broke(mistake.cause));
+                        }
+                        Err(trouble) => break trouble.into(),
+                    }
+                    is_broken
+                }
+                line = redialled => match line {
+                    Ok(line) => {
+                        (self.line, redialling, is_broken) = (line, None, false);
+                        tell(Event::Reconnected);
+                        false
+                    }
+                    Err(reason) => break reason,
+                },
+            };
+            if needs_stream && redialling.is_none() {
+                redialling = Some(self.redial());
+            }
+        };
+        tell(Event::Failed(failure.cause));
+        None
     }
 }
 
-/// What the agent says during a run, when orders and notices no longer take turns.
-impl Stream for Member {
-    type Item = Result<Notice, Mistake>;
-
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.line.poll_hear(context).map(Some)
+impl Courier {
+    pub fn send(&self, order: Order) {
+        _ = self.orders.send(Some(order));
     }
-}
 
-async fn read_clock(line: &mut Line) -> Result<ClockReading, Mistake> {
-    let asked_at = Instant::now();
-    let pong = |notice| if let Notice::Pong(time) = notice { Some(time) } else { None };
-    let theirs = line.ask([Order::Ping], GREETING_LIMIT, pong).await?;
-    let round_trip = asked_at.elapsed();
-    Ok(ClockReading { ours: asked_at + round_trip / 2, theirs, round_trip })
+    pub(crate) fn redial(&self) {
+        _ = self.orders.send(None);
+    }
+
+    /// The member again, once its orders have been passed on.
+    pub(crate) fn release(self) -> JoinHandle<Option<Member>> {
+        self.task
+    }
 }

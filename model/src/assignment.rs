@@ -1,98 +1,95 @@
-//! The division of one plan among the workers of a fleet.
+//! Who owns which place from which instant, as versioned and hashed snapshots.
+//!
+//! Place `p` is first dealt to worker `p mod workers`. An assignment lists the places that have moved since.
 
-use crate::load::{Load, Share};
-use crate::plan::Plan;
-use crate::scenario::Sessions;
-use crate::target::{HttpVersion, Verdict};
+use std::collections::{BTreeMap, BTreeSet};
 
-const DEFAULT_IN_FLIGHT_PER_AGENT: u64 = 10_000;
-/// One session would pin all the load to one backend behind a balancer.
-const DEFAULT_SESSIONS: u64 = 8;
-/// Up to this many, each user has a session of its own by default.
-const MOST_USER_SESSIONS: u64 = 256;
+use crate::load::Share;
+use crate::quantity::Offset;
+use crate::random::Seed;
 
-/// Spread any thinner, a worker's connections would go idle between calls, and latency would include connecting.
-const LEAST_ARRIVALS_PER_WORKER_S: f64 = 50.0;
+/// Enough to spread a lost worker's evenly over two, three, four or six others.
+pub const PLACES_PER_WORKER: u32 = 12;
 
-/// What an agent has to offer.
+/// The worker has the place's arrivals that are due from this offset on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Capacity {
-    pub threads: u32,
-    /// How many connections it can hold before descriptors or ports run out.
-    pub sockets: u64,
+pub struct Tenure {
+    pub worker: u32,
+    pub from: Offset,
 }
 
-/// One worker's part of the run.
+/// By place.
+pub type Tenures = BTreeMap<u32, Tenure>;
+
+/// Every run starts from the default, which has version 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Assignment {
+    pub version: u64,
+    /// Of all the tenures. It is the same on every machine and in every build.
+    pub hash: u64,
+    pub tenures: Tenures,
+}
+
+/// An assignment on its way to an agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Quota {
-    pub share: Share,
-    pub max_in_flight: u64,
-    pub connections: Option<u64>,
-    /// Over stdio, these are processes. With none, each instance opens its own.
-    pub sessions: u64,
+pub struct Update {
+    pub version: u64,
+    pub hash: u64,
+    /// The version that this is a delta from. Without one, it is whole.
+    pub base: Option<u64>,
+    pub set: Tenures,
+    pub removed: Vec<u32>,
 }
 
-/// The quotas of each agent's workers. An agent gets none if a cap is too small to reach it.
-pub fn assign(plan: &Plan, fleet: &[Capacity]) -> Vec<Vec<Quota>> {
-    let owners = deal_workers(plan, fleet);
-    let workers = owners.len();
-    let mut quotas = vec![Vec::new(); fleet.len()];
-    let mut workers_of = vec![0; fleet.len()];
-    owners.iter().for_each(|agent| workers_of[*agent] += 1);
-    for (worker, agent) in owners.into_iter().enumerate() {
-        let connections = plan.caps.connections.map(|cap| part(cap, worker, workers));
-        let max_in_flight = match (plan.caps.max_in_flight, &plan.load) {
-            (_, Load::Closed(users)) => part(users.count, worker, workers),
-            (Some(cap), _) => part(cap, worker, workers),
-            (None, _) => {
-                let is_http1 =
-                    |verdict: &Verdict| verdict.http.as_ref().is_some_and(|http| http.version == HttpVersion::One);
-                let each_needs_a_socket = connections.is_none()
-                    && (!plan.context.origins.is_empty() || plan.context.verdict.iter().any(is_http1));
-                let sockets = if each_needs_a_socket { fleet[agent].sockets } else { u64::MAX };
-                part(DEFAULT_IN_FLIGHT_PER_AGENT.min(sockets), quotas[agent].len(), workers_of[agent]).max(1)
-            }
-        };
-        let sessions = match (plan.context.is_stdio(), plan.caps.sessions, &plan.load) {
-            _ if plan.context.target.is_none() => 0,
-            (true, ..) => part(plan.caps.processes.unwrap_or(1), quotas[agent].len(), workers_of[agent]),
-            (_, Some(Sessions::PerInstance), _) => 0,
-            (_, Some(Sessions::Pool(count)), _) => part(count, worker, workers).max(1),
-            (_, None, Load::Open(_)) => part(DEFAULT_SESSIONS, worker, workers).max(1),
-            (_, None, Load::Closed(users)) => part(users.count.min(MOST_USER_SESSIONS), worker, workers).max(1),
-        };
-        let share = Share::new(vec![worker as u32], workers as u32);
-        quotas[agent].extend(share.map(|share| Quota { share, max_in_flight, connections, sessions }));
+impl Assignment {
+    pub fn new(version: u64, tenures: Tenures) -> Self {
+        let fields =
+            tenures.iter().flat_map(|(place, tenure)| [(*place).into(), tenure.worker.into(), tenure.from.0 as u64]);
+        Self { version, hash: fields.fold(Seed(0), Seed::derive).0, tenures }
     }
-    quotas
-}
 
-/// The agent of each worker. Dealt in turn, so that neighbouring arrivals go to different agents.
-fn deal_workers(plan: &Plan, fleet: &[Capacity]) -> Vec<usize> {
-    let useful = match &plan.load {
-        Load::Open(schedule) => {
-            ((schedule.peak().as_per_second() / LEAST_ARRIVALS_PER_WORKER_S) as u64).max(fleet.len() as u64)
+    /// What takes an agent from `base` to this.
+    pub fn update_from(&self, base: Option<&Self>) -> Update {
+        let is_news = |(place, tenure): &(u32, Tenure)| base.and_then(|base| base.tenures.get(place)) != Some(tenure);
+        let gone = base.iter().flat_map(|base| base.tenures.keys()).filter(|place| !self.tenures.contains_key(place));
+        Update {
+            version: self.version,
+            hash: self.hash,
+            base: base.map(|base| base.version),
+            set: self.tenures.iter().map(|(place, tenure)| (*place, *tenure)).filter(is_news).collect(),
+            removed: gone.copied().collect(),
         }
-        Load::Closed(users) => users.count,
-    };
-    let legacy_sessions = plan
-        .caps
-        .pooled_sessions()
-        .filter(|_| plan.context.verdict.iter().any(|verdict| !verdict.revision.is_modern()));
-    let most =
-        [plan.caps.max_in_flight, plan.caps.connections, legacy_sessions].into_iter().flatten().fold(useful, u64::min);
-    let mut per_agent = fleet.iter().map(|agent| agent.threads).max().unwrap_or(0);
-    if plan.context.is_stdio() {
-        // Each of the server's processes belongs to one worker.
-        per_agent = u64::from(per_agent).min(plan.caps.processes.unwrap_or(1)) as u32;
     }
-    let turns = (0..per_agent).flat_map(|turn| (0..fleet.len()).filter(move |agent| turn < fleet[*agent].threads));
-    turns.take(most as usize).collect()
+
+    /// `None` unless the update goes forward, follows on from this, and gives the hash that it promises.
+    pub fn updated(&self, update: &Update) -> Option<Self> {
+        let mut tenures = match update.base {
+            None if update.version >= self.version => Tenures::new(),
+            Some(base) if base == self.version && update.version > base => self.tenures.clone(),
+            _ => return None,
+        };
+        update.removed.iter().for_each(|place| _ = tenures.remove(place));
+        tenures.extend(&update.set);
+        Some(Self::new(update.version, tenures)).filter(|updated| updated.hash == update.hash)
+    }
 }
 
-/// Part `index` of `total` split as evenly as can be.
-fn part(total: u64, index: usize, parts: usize) -> u64 {
-    total.saturating_sub(index as u64).div_ceil(parts as u64)
+/// The places that one worker has taken over. It loses none while its lease holds, so this only grows.
+#[derive(Debug, Default)]
+pub struct Inheritance(BTreeSet<u32>);
+
+impl Inheritance {
+    /// Returns what is new to the worker that was dealt `dealt`, each share with the offset that it is had from.
+    pub fn take(&mut self, assignment: &Assignment, dealt: &Share) -> Vec<(Share, Offset)> {
+        let mut by_start = BTreeMap::<_, Vec<_>>::new();
+        for (place, tenure) in &assignment.tenures {
+            if dealt.places() == [tenure.worker] && self.0.insert(*place) {
+                by_start.entry(tenure.from).or_default().push(*place);
+            }
+        }
+        let place_count = dealt.place_count().saturating_mul(PLACES_PER_WORKER);
+        by_start.into_iter().filter_map(|(from, places)| Some((Share::new(places, place_count)?, from))).collect()
+    }
 }
 
 #[cfg(test)]
@@ -100,45 +97,28 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::load::LoadOptions;
-    use crate::scenario::Caps;
 
-    fn plan(rate: &str) -> Plan {
-        Plan::sample(&LoadOptions { rate: rate.parse().ok(), ..Default::default() }).unwrap()
-    }
-
-    fn fleet(threads: &[u32]) -> Vec<Capacity> {
-        threads.iter().map(|&threads| Capacity { threads, sockets: 900 }).collect()
+    fn assignment(version: u64) -> impl Strategy<Value = Assignment> {
+        let tenure = (0..3u32, 0..3i64).prop_map(|(worker, from)| Tenure { worker, from: Offset(from) });
+        prop::collection::btree_map(0..12u32, tenure, 0..10).prop_map(move |tenures| Assignment::new(version, tenures))
     }
 
     proptest! {
         #![proptest_config(crate::seeded(128))]
 
         #[test]
-        fn places_and_caps_are_divided_without_remainder(
-            threads in prop::collection::vec(1..9u32, 1..8), in_flight in 1..100u64, connections in 1..100u64,
-        ) {
-            let caps = Caps { max_in_flight: Some(in_flight), connections: Some(connections), ..Caps::default() };
-            let quotas = assign(&Plan { caps, ..plan("1000") }, &fleet(&threads)).concat();
-            let mut places: Vec<_> = quotas.iter().flat_map(|quota| quota.share.places()).copied().collect();
-            places.sort_unstable();
-            prop_assert_eq!(places, (0..quotas[0].share.place_count()).collect::<Vec<_>>());
-            prop_assert_eq!(quotas.iter().map(|quota| quota.max_in_flight).sum::<u64>(), in_flight);
-            prop_assert_eq!(quotas.iter().filter_map(|quota| quota.connections).sum::<u64>(), connections);
-            prop_assert!(quotas.iter().all(|quota| quota.max_in_flight > 0 && quota.connections > Some(0)));
+        fn an_update_gives_its_snapshot_or_is_refused(old in assignment(1), new in assignment(2), other in assignment(1)) {
+            for base in [Some(&old), None] {
+                prop_assert_eq!(old.updated(&new.update_from(base)), Some(new.clone()));
+            }
+            prop_assert!(other.updated(&new.update_from(Some(&old))).is_none_or(|updated| updated == new));
+            prop_assert_eq!(new.updated(&old.update_from(None)), None);
         }
     }
 
     #[test]
-    fn workers_follow_threads_unless_the_rate_is_low() {
-        let workers = |rate| assign(&plan(rate), &fleet(&[4, 2])).iter().map(Vec::len).collect::<Vec<_>>();
-        assert_eq!(workers("10000"), [4, 2]);
-        assert_eq!(workers("0.1"), [1, 1]);
-    }
-
-    #[test]
-    fn the_default_cap_yields_to_an_agents_sockets() {
-        let quotas = assign(&plan("10000"), &fleet(&[2]));
-        assert_eq!(quotas[0].iter().map(|quota| quota.max_in_flight).collect::<Vec<_>>(), [450, 450]);
+    fn the_hash_is_stable() {
+        assert_eq!(Assignment::new(0, Tenures::new()), Assignment::default());
+        assert_eq!(Assignment::new(7, [(3, Tenure { worker: 1, from: Offset(-5) })].into()).hash, 0xafd104544cb0f152);
     }
 }

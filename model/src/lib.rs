@@ -18,6 +18,7 @@ pub mod mistake;
 pub mod mix;
 pub mod plan;
 pub mod quantity;
+pub mod quota;
 pub mod random;
 pub mod rows;
 pub mod scenario;

@@ -13,6 +13,7 @@ pub const STEPS: usize = 1_000;
 pub const RECORDED_STEPS: usize = 250_000;
 pub const TOTAL_WEIGHT: u64 = 1_000_000;
 pub const THREADS: u32 = 1_024;
+pub const AGENTS: usize = 10_000;
 pub const DATA_BYTES: u64 = 1 << 30;
 pub const REPLY_BYTES: usize = 64 << 20;
 pub const LIST_PAGES: usize = 10_000;

@@ -119,6 +119,8 @@ pub struct Offset(pub i64);
 
 impl Offset {
     pub const ZERO: Self = Self(0);
+    /// Before any other.
+    pub const EVER: Self = Self(i64::MIN);
     pub const NEVER: Self = Self(i64::MAX);
     const SECOND: i64 = 1_000_000_000;
 
@@ -132,6 +134,10 @@ impl Offset {
             Some(after) => Self::ZERO + after,
             None => Self::ZERO - (origin - instant),
         }
+    }
+
+    pub fn instant(self, origin: Instant) -> Option<Instant> {
+        origin.checked_add(self.since(Self::ZERO))?.checked_sub(Self::ZERO.since(self))
     }
 
     /// The whole second that this offset lies in.

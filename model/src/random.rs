@@ -17,7 +17,7 @@ pub(crate) enum Purpose {
 
 impl Seed {
     /// A seed that is unrelated to that of any other text.
-    pub(crate) fn of_text(text: &str) -> Self {
+    pub fn of_text(text: &str) -> Self {
         text.bytes().fold(Self(0), |seed, byte| seed.derive(byte.into()))
     }
 

@@ -170,16 +170,16 @@ impl Wired for Distribution {
     type Wire = Option<wire::Distribution>;
 
     fn to_wire(&self) -> Self::Wire {
-        let Packed { gaps, counts, summary: Summary { min, max, sum } } = self.packed()?.into_owned();
-        Some(wire::Distribution { gaps, counts, min, max, sum_low: sum as u64, sum_high: (sum >> 64) as u64 })
+        let (buckets, Summary { min, max, sum }) = self.packed()?.into_owned().into_parts();
+        Some(wire::Distribution { buckets, min, max, sum_low: sum as u64, sum_high: (sum >> 64) as u64 })
     }
 
     fn from_wire(wire: Self::Wire) -> Result<Self, Malformed> {
-        let Some(wire::Distribution { gaps, counts, min, max, sum_low, sum_high }) = wire else {
+        let Some(wire::Distribution { buckets, min, max, sum_low, sum_high }) = wire else {
             return Ok(Self::default());
         };
         let sum = u128::from(sum_high) << 64 | u128::from(sum_low);
-        Self::try_from(Some(Packed { gaps, counts, summary: Summary { min, max, sum } })).map_err(Malformed::new)
+        Packed::new(buckets, Summary { min, max, sum }).map(|packed| Some(packed).into()).map_err(Malformed::new)
     }
 }
 
@@ -284,7 +284,7 @@ mod tests {
     #[test]
     fn a_histogram_that_claims_a_huge_size_is_refused() {
         let mut wire = interval().to_wire();
-        wire.measured.as_mut().unwrap().steps[0].latency.as_mut().unwrap().gaps[2] = u64::MAX;
+        wire.measured.as_mut().unwrap().steps[0].latency.as_mut().unwrap().buckets.splice(4..4, [0xff; 8]);
         assert_eq!(
             Interval::from_wire(wire).unwrap_err().to_string(),
             "a message was malformed: a histogram is corrupt"

@@ -5,9 +5,10 @@
 mod interval;
 mod notice;
 mod order;
+pub mod trust;
 
-pub use notice::{Notice, Welcome};
-pub use order::{Order, Stop};
+pub use notice::{Dispatch, Notice, Pong, Receipt, Welcome};
+pub use order::{Order, Renewal, Stop};
 
 #[allow(unreachable_pub, clippy::large_enum_variant)]
 pub mod wire {
@@ -15,13 +16,17 @@ pub mod wire {
 }
 
 /// Both sides must be of one version, since plans travel in the form of that version's types.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Builds between two releases are told apart by their `fleet.proto`.
+pub fn version() -> String {
+    let digest = mcpramp_model::random::Seed::of_text(include_str!("../fleet.proto")).0;
+    format!("{}+{:06x}", env!("CARGO_PKG_VERSION"), digest >> 40)
+}
 
 /// Room for a transcript that holds several replies of the largest size.
 pub const LARGEST_MESSAGE: usize = 512 << 20;
 
-/// How long either side goes without word from the other, during a run, before it takes the other for gone.
-pub const SILENCE_LIMIT: std::time::Duration = std::time::Duration::from_secs(5);
+/// How long a renewal lets an agent send load.
+pub const LEASE: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// A message that no peer of this version would send.
 #[derive(Debug, thiserror::Error)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcpramp_model::load::Load;
 use mcpramp_model::measure::{
-    Abort, AgentTotals, Distribution, Ending, ErrorClass, InstanceTally, Merge, NamedTimes, Record, StepTally, Summary,
-    Totals, TransportTally, micros, millis,
+    self, Abort, AgentTotals, Distribution, Ending, ErrorClass, InstanceTally, Merge, NamedTimes, Record, StepTally,
+    Summary, Totals, TransportTally, micros, millis,
 };
 use mcpramp_model::quantity::Offset;
 use mcpramp_model::walk::Transcript;
@@ -52,7 +52,13 @@ impl Report {
         };
         let mut report = Self {
             format: FORMAT,
-            run: Run { status, abort_reason, elapsed_s: micros(elapsed) as f64 / 1e6, ..run },
+            run: Run {
+                status,
+                abort_reason,
+                elapsed_s: micros(elapsed) as f64 / 1e6,
+                stopped_at_s: totals.ending.stopped_at().map(measure::seconds),
+                ..run
+            },
             server,
             valid: true,
             validity_problems: Vec::new(),
@@ -262,6 +268,13 @@ impl Agent {
             name: agent.name.clone(),
             status: if agent.loss.is_some() || is_orphaned { AgentStatus::Lost } else { AgentStatus::Finished },
             loss: agent.loss.clone(),
+            reported_until_s: agent.loss.as_ref().map(|_| measure::seconds(agent.reported_until.unwrap_or_default())),
+            handed_over_at_s: agent.handed_over_at.map(measure::seconds),
+            reconnections: agent.reconnections,
+            clock_offset_ms: agent.clock.ahead_ms,
+            clock_uncertainty_ms: agent.clock.uncertainty_ms,
+            sockets: agent.sockets,
+            starved: agent.starved,
             instances: agent.ended,
             unsuccessful: (!is_orphaned).then(|| agent.instances.unsuccessful()),
             saturated: agent.intervals >= INTERVALS_TO_JUDGE_SATURATION

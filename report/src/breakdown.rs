@@ -26,6 +26,9 @@ pub(crate) fn setting(report: &Report) -> Vec<(&'static str, String)> {
         let failed = failed.map(|failed| format!(" ({failed})")).unwrap_or_default();
         load += &format!("; {} of warm-up{failed} left out", counted(warmup.scheduled, report.unit()));
     }
+    if plan.steps().any(|step| step.think_s.is_some()) {
+        load += "; think times are no part of latency";
+    }
     if plan.cooldown_s > 0.0 {
         load += &format!("; a cooldown of {}", text::clock(plan.cooldown_s));
     }
@@ -77,8 +80,8 @@ fn sessions(report: &Report) -> Option<String> {
 fn target_use(report: &Report) -> Option<String> {
     let memory: Vec<_> = report.timeline.iter().filter_map(|point| point.target_memory_bytes).collect();
     let sizes = || Some([memory.first()?, memory.iter().max()?, memory.last()?].map(|bytes| size(*bytes as f64)));
-    let memory =
-        sizes().map(|[first, most, last]| format!("memory {first} at first, {most} at most, {last} at the end"));
+    let memory = sizes()
+        .map(|[first, most, last]| format!("memory {first} in the first second, {most} at most, {last} at the end"));
     let cores = report.timeline.iter().filter_map(|point| point.target_cores).reduce(f64::max);
     joined([memory, cores.map(|cores| format!("up to {:.0}% of a core", cores * 100.0))], "; ")
 }

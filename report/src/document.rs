@@ -61,6 +61,8 @@ pub struct Run {
     pub started_at: String,
     /// The measured duration, or the time to the last reply if that is longer.
     pub elapsed_s: f64,
+    /// Where the schedule of a run that was cut short ends. This is negative in the warm-up.
+    pub stopped_at_s: Option<f64>,
     pub version: String,
 }
 
@@ -234,6 +236,17 @@ pub struct Agent {
     pub status: AgentStatus,
     /// Why it was given up.
     pub loss: Option<String>,
+    /// Of one that was lost: the end of the last second that it reported, and from when others had its arrivals.
+    pub reported_until_s: Option<f64>,
+    pub handed_over_at_s: Option<f64>,
+    pub reconnections: u64,
+    /// How far its wall clock was ahead of the controller's. Nothing depends on it.
+    pub clock_offset_ms: f64,
+    /// This is also how far its start may have been from the agreed instant.
+    pub clock_uncertainty_ms: f64,
+    /// How many connections it had descriptors and ports for, and how many steps failed for want of either.
+    pub sockets: u64,
+    pub starved: u64,
     pub instances: u64,
     /// Partial, failed or dropped.
     pub unsuccessful: Option<u64>,

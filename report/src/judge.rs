@@ -1,6 +1,6 @@
 //! Whose numbers these are, the target's or the generator's; and whether the target held.
 
-use crate::document::{AgentStatus, Report, Run, Shortfalls, Status};
+use crate::document::{Agent, AgentStatus, Report, Run, Shortfalls, Status};
 use crate::text::time;
 
 /// So many arrivals may go wrong on the generator's side, however short the run.
@@ -20,6 +20,17 @@ pub(crate) struct Flaw {
     pub(crate) is_decisive: bool,
     pub(crate) text: String,
     pub(crate) remedy: &'static str,
+}
+
+fn what_is_missing(agent: &Agent) -> String {
+    let [from, to] = [agent.reported_until_s, agent.handed_over_at_s]
+        .map(|offset| offset.map(|seconds| time(seconds.max(0.0) * 1000.0)));
+    let from = from.filter(|_| agent.reported_until_s > Some(0.0)).unwrap_or_else(|| "the start".into());
+    match to {
+        Some(_) if agent.handed_over_at_s <= Some(0.0) => "The others took over during the warm-up.".into(),
+        Some(to) => format!("Its share is missing from {from} to {to}, when the others took over."),
+        None => format!("Its share is missing from {from} on."),
+    }
 }
 
 impl Report {
@@ -68,7 +79,7 @@ impl Report {
             if let Some(reason) = &agent.loss {
                 add(
                     self.run.status == Status::Aborted || is_closed || is_too_much && self.is_over_one_percent(lost),
-                    format!("Agent {} was lost: {reason}.", agent.name),
+                    format!("Agent {} was lost: {reason}. {}", agent.name, what_is_missing(agent)),
                     "Check its log and the network, and run again.",
                 );
             }

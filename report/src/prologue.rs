@@ -46,6 +46,7 @@ impl Prologue {
                 seed: plan.seed.0,
                 started_at: String::new(),
                 elapsed_s: 0.0,
+                stopped_at_s: None,
                 version: env!("CARGO_PKG_VERSION").into(),
             },
             plan: PlanSummary::new(plan, &redactor),

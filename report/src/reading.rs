@@ -36,6 +36,11 @@ impl Report {
         self.steps.len() > self.workflows.len()
     }
 
+    /// For how long instances were started.
+    pub(crate) fn load_s(&self) -> f64 {
+        [self.plan.duration_s, self.run.stopped_at_s].into_iter().flatten().fold(self.run.elapsed_s, f64::min)
+    }
+
     /// What the unit of load is called.
     pub(crate) fn unit(&self) -> &'static str {
         if self.has_workflows() { "instance" } else { "call" }
@@ -62,6 +67,9 @@ impl Report {
     /// What became of the instances, in a line.
     pub(crate) fn summary(&self) -> String {
         let Instances { scheduled, succeeded, per_s, .. } = self.instances;
+        if scheduled == 0 {
+            return "The run ended before anything was measured".into();
+        }
         let (all, share) = (counted(scheduled, self.unit()), percent(succeeded, scheduled));
         let mut summary = format!("{} of {all} succeeded ({share}), {}/s", count(succeeded), figure(per_s));
         if self.plan.duration_s.is_none_or(|duration| (self.run.elapsed_s - duration).abs() > duration / 20.0) {
@@ -86,6 +94,12 @@ impl Report {
         let time = move |step: &Step| sum(&step.latency_ms) + sum(&step.failure_latency_ms);
         let all: f64 = self.steps.iter().map(time).sum();
         self.steps.iter().map(move |step| (step, if all > 0.0 { time(step) / all } else { 0.0 }))
+    }
+
+    /// 100% is one core.
+    pub(crate) fn cpu_used(&self, agent: &Agent) -> String {
+        let cores = agent.cpu_s.filter(|_| self.run.elapsed_s > 0.0).map(|cpu_s| cpu_s / self.run.elapsed_s);
+        cores.map_or_else(|| "-".into(), |cores| format!("{:.0}%", cores * 100.0))
     }
 
     pub(crate) fn slowest(&self, wanted: impl Fn(&Record<String>) -> bool, most: usize) -> Vec<&Record<String>> {

@@ -64,7 +64,7 @@ impl Simulation {
         match &self.plan.load {
             Load::Open(schedule) => {
                 let (timetable, all) = (schedule.timetable(self.plan.seed), Share::new(vec![0], 1).unwrap());
-                timetable.arrivals(&all).map(|arrival| (arrival.n, arrival.due)).collect()
+                timetable.arrivals(&all, Offset::EVER).map(|arrival| (arrival.n, arrival.due)).collect()
             }
             closed => {
                 (0..closed.duration().unwrap().as_secs() * 100).map(|n| (n, Offset(n as i64 * 10_000_000))).collect()

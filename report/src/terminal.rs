@@ -196,18 +196,25 @@ impl Report {
     }
 
     fn agent_table(&self) -> Table {
-        let figures =
-            [if self.has_workflows() { "Instances" } else { "Calls" }, "p50", "p99", "Lag p99", "Workers", "CPUs"]
-                .map(|title| (title, Right));
+        let figures = [
+            if self.has_workflows() { "Instances" } else { "Calls" },
+            "p50",
+            "p99",
+            "Lag p99",
+            "CPU used",
+            "Workers",
+            "CPUs",
+        ]
+        .map(|title| (title, Right));
         let mut table =
             Table::new([("Agent", Left), ("Status", Left)].into_iter().chain(figures).chain([("OS", Left)]));
         let mut agents: Vec<_> = self.agents.iter().collect();
         agents.sort_by_key(|agent| agent.status != AgentStatus::Lost);
-        for Agent { name, status, instances, workers, cpus, os, lag_ms, latency_ms, .. } in
+        for agent @ Agent { name, status, instances, workers, cpus, os, lag_ms, latency_ms, .. } in
             agents.into_iter().take(MOST_AGENTS)
         {
             let [p50, p99] = [Percentile::P50, Percentile::P99].map(|percentile| marked_time(latency_ms, percentile));
-            let host = [count(*workers), cpus.to_string(), clipped(os, NAME_WIDTH)];
+            let host = [self.cpu_used(agent), count(*workers), cpus.to_string(), clipped(os, NAME_WIDTH)];
             table.push(
                 [clipped(name, 30), status.as_str().into(), count(*instances), p50, p99, optional_time(lag_ms.p99)]
                     .into_iter()

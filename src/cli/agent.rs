@@ -1,9 +1,11 @@
 //! `mcpramp agent`
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use futures_util::StreamExt;
 use mcpramp::engine::Error;
+use mcpramp::engine::certs::{self, Credentials};
 use mcpramp::engine::settings::parse_threads;
 use mcpramp::model::mistake::Mistake;
 use tokio::net::{TcpListener, lookup_host};
@@ -12,17 +14,23 @@ use super::{Exit, signals};
 
 /// Wait for a controller, and generate its share of the load
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcpramp agent --listen 127.0.0.1:7071")]
+#[command(after_help = "Example:\n  mcpramp agent --listen 0.0.0.0:7070 --fleet-tls certs/agent")]
 pub(super) struct Agent {
-    /// Where to listen, on loopback; port 0 picks a free one
+    /// Where to listen; anywhere but loopback needs --fleet-tls, and port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070")]
     listen: String,
-    /// Load threads [default: one for each CPU]
+    /// Load threads [default: one for each CPU that its quota allows]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
     threads: Option<u32>,
     /// Exit after one run
     #[arg(long)]
     once: bool,
+    /// The agent's folder from `mcpramp certs`; only that set's controller is then obeyed
+    #[arg(long, value_name = "DIR")]
+    fleet_tls: Option<PathBuf>,
+    /// Start the stdio servers that a controller names, which lets it run any program here
+    #[arg(long, requires = "fleet_tls")]
+    allow_spawn: bool,
 }
 
 impl Agent {
@@ -34,10 +42,12 @@ impl Agent {
             .await
             .map_err(|error| refuse(error.to_string(), "Write it like 127.0.0.1:7070."))?;
         let addresses: Vec<_> = resolved.collect();
-        if !addresses.iter().all(|address| address.ip().is_loopback()) {
+        let tls = self.fleet_tls.as_ref().map(|folder| certs::read(folder, Credentials::for_agent)).transpose()?;
+        if tls.is_none() && !addresses.iter().all(|address| address.ip().is_loopback()) {
             return Err(refuse(
-                "an agent listens on loopback only, since whoever reaches it can flood any host".into(),
-                "Listen on 127.0.0.1, and reach it from another machine through a tunnel: ssh -L 7071:127.0.0.1:7070 HOST.",
+                "without mutual TLS an agent listens on loopback only, since whoever reaches it can flood any host"
+                    .into(),
+                "Make certificates with `mcpramp certs DIR`, and add --fleet-tls DIR/agent.",
             ));
         }
         let listener =
@@ -45,15 +55,17 @@ impl Agent {
         let address =
             listener.local_addr().map_err(|error| Error::system("cannot read the listener's address", error))?;
 
-        let (agent, mut cancels) =
-            (mcpramp_agent::Agent::new(self.threads).exit_after_a_run(self.once), signals::cancels()?);
+        let (agent, mut cancels) = (
+            mcpramp_agent::Agent::new(self.threads).exit_after_a_run(self.once).allow_spawn(self.allow_spawn),
+            signals::cancels()?,
+        );
         _ = writeln!(std::io::stdout(), "listening on {address}");
         let handle = agent.clone();
         tokio::spawn(async move {
             cancels.next().await;
             handle.shut_down().await;
         });
-        agent.listen(listener).await.map_err(|error| Error::system("cannot serve", error))?;
+        agent.listen(listener, tls).await.map_err(|error| Error::system("cannot serve", error))?;
         Ok(Exit::Passed)
     }
 }

@@ -44,7 +44,7 @@ impl Cleanup {
             run_id,
             async |flags, opened| {
                 let cleanup =
-                    engine::cleanup(&flags.target, opened, flags.fleet.agents(), flags.dry_run, signals::cancels()?)
+                    engine::cleanup(&flags.target, opened, flags.fleet.agents()?, flags.dry_run, signals::cancels()?)
                         .await?;
                 print_as(&cleanup, flags.json)?;
                 Ok(if cleanup.is_complete() { Exit::Passed } else { Exit::Failed })

@@ -1,7 +1,7 @@
 //! `mcpramp demo`
 
 use mcpramp::engine::files::Claims;
-use mcpramp::engine::{Agents, Error, new_run_id};
+use mcpramp::engine::{Agents, Error, Roster, new_run_id};
 
 use super::output::{LiveFlags, OutputFlags};
 use super::run::run_and_report;
@@ -39,8 +39,14 @@ impl Demo {
                 note(&format!("\nThe report with charts is at {}", page.display()));
             }
         };
-        let exit =
-            run_and_report(scenario(&url, run_id)?, &Agents::Separate(addresses), &outputs, outlets, show_page).await;
+        let exit = run_and_report(
+            scenario(&url, run_id)?,
+            &Agents::Separate(Roster { names: addresses, ..Roster::default() }),
+            &outputs,
+            outlets,
+            show_page,
+        )
+        .await;
         for process in processes {
             process.end().await;
         }

@@ -27,7 +27,7 @@ pub(super) enum History {
     },
     /// Write one to loadtest_NAME_DATE_TIME_ID.json, in this folder
     Export {
-        /// A run's id or the start of one, or last
+        /// A run's id or the start of one, last, or a report file
         run: PathBuf,
     },
     /// Delete one, after asking

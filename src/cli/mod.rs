@@ -2,6 +2,7 @@
 
 mod agent;
 mod call;
+mod certs;
 mod cleanup;
 mod demo;
 mod forgotten_dashes;
@@ -55,6 +56,7 @@ enum Command {
     Call(Box<call::Call>),
     Ping(Box<ping::Ping>),
     Agent(agent::Agent),
+    Certs(certs::Certs),
     Schema(schema::Schema),
 }
 
@@ -111,6 +113,7 @@ impl Cli {
                 Command::Cleanup(cleanup) => cleanup.execute().await,
                 Command::Report(report) => report.execute(),
                 Command::History(history) => history.execute(),
+                Command::Certs(certs) => certs.execute(),
                 Command::Schema(schema) => schema.execute(),
                 Command::Inspect(inspect) => inspect.execute().await,
                 Command::Call(call) => call.execute().await,

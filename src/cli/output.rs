@@ -76,10 +76,21 @@ impl OutputFlags {
 }
 
 impl LiveFlags {
+    /// Variables that were set for some other program must not stop a run that did not ask for an export.
+    fn otlp(&self) -> Result<Option<Otlp>, Error> {
+        match Otlp::new(self.otlp.as_deref(), |name| std::env::var(name).ok()) {
+            Err(error) if self.otlp.is_none() => {
+                note(&printable(&format!("warning: nothing is exported. {error}")));
+                Ok(None)
+            }
+            otlp => otlp,
+        }
+    }
+
     pub(super) async fn claim(&self, claims: &mut Claims) -> Result<Outlets, Error> {
         let mut outlets = Outlets {
             records: self.records.as_ref().map(|path| claims.claim(path)).transpose()?,
-            otlp: Otlp::new(self.otlp.as_deref(), |name| std::env::var(name).ok())?,
+            otlp: self.otlp()?,
             history: if self.no_history { None } else { Some(History::of_user()?.claim()?) },
             ..Outlets::default()
         };

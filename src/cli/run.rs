@@ -68,8 +68,13 @@ pub(super) async fn run_and_report(
     let mut outcomes = vec![outlets.save(&report).await];
     outcomes.extend(outputs.write(&report));
     afterword(&report);
+    let tell = |line: &str| note(&printable(line));
     tokio::select! {
-        closed = outlets.close(&report, |line| note(&printable(line))) => outcomes.push(closed),
+        flushed = outlets.flush(&report, tell) => outcomes.push(flushed),
+        _ = cancels.next() => return Ok(conclude(outcomes, Exit::Cancelled)),
+    }
+    tokio::select! {
+        () = outlets.linger(&report, tell) => {}
         _ = cancels.next() => {}
     }
     Ok(conclude(outcomes, report.outcome().into()))

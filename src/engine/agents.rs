@@ -1,27 +1,50 @@
 //! Who generates the load.
 
 use mcpramp_agent::Agent;
-use mcpramp_controller::Address;
+use mcpramp_controller::{Fleet, Member, Roster};
+
+use super::Error;
 
 #[derive(Clone, Debug)]
 pub enum Agents {
     /// One agent in this process. It opens no port.
-    Embedded { threads: Option<u32> },
-    /// Each is `HOST:PORT`.
-    Separate(Vec<String>),
+    Embedded {
+        threads: Option<u32>,
+    },
+    Separate(Roster),
+}
+
+/// Agents that have yet to be greeted.
+pub(super) enum Recruiting<'a> {
+    Embedded(&'a Agent),
+    Separate(&'a Roster),
 }
 
 impl Agents {
-    /// Lends the addresses to `conduct`. When this returns, an embedded agent has no thread or child process left.
-    pub(super) async fn with<T>(&self, conduct: impl AsyncFnOnce(Vec<Address>) -> T) -> T {
+    /// When this returns, an embedded agent has no thread or child process left.
+    pub(super) async fn with<T>(&self, conduct: impl AsyncFnOnce(Recruiting<'_>) -> T) -> T {
         match self {
-            Self::Separate(names) => conduct(names.iter().cloned().map(Address::Remote).collect()).await,
+            Self::Separate(roster) => conduct(Recruiting::Separate(roster)).await,
             Self::Embedded { threads } => {
                 let agent = Agent::new(*threads);
-                let outcome = conduct(vec![Address::Embedded(agent.embed())]).await;
+                let outcome = conduct(Recruiting::Embedded(&agent)).await;
                 agent.shut_down().await;
                 outcome
             }
         }
+    }
+}
+
+impl Recruiting<'_> {
+    pub(super) async fn greet(self, run_id: &str) -> Result<Fleet, Error> {
+        let members = match self {
+            Self::Embedded(agent) => Member::embedded(agent.embed(), run_id).await.map(|member| vec![member]),
+            Self::Separate(roster) => {
+                // A thousand agents are more than the usual limit allows.
+                mcpramp_agent::claim_sockets();
+                roster.muster(run_id).await
+            }
+        };
+        members.map(Fleet::new).map_err(Error::Unreachable)
     }
 }

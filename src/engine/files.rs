@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use mcpramp_model::limits;
@@ -98,13 +99,13 @@ pub(super) fn draft(path: &Path) -> io::Result<NamedTempFile> {
 /// Whoever reads the file finds the old contents or the new, never a part. Returns it, open at its end.
 pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<File> {
     let mut draft = draft(path)?;
-    draft.write_all(contents)?;
+    draft.as_file_mut().write_all(contents)?;
     draft.as_file().sync_all()?;
     Ok(draft.persist(path)?)
 }
 
 /// A path that was found writable before the load, so that no run is spent on a report that has nowhere to go.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OutputFile(PathBuf);
 
 /// The files that one command reads or writes. None of them may be written over another.
@@ -128,7 +129,7 @@ impl Claims {
 
     pub fn claim(&mut self, path: &Path) -> Result<OutputFile, Error> {
         let refuse = |cause: String| Error::Usage(Mistake::new(cause, "Choose another path.").at(path.display()));
-        let file = OutputFile(resolved(path));
+        let file = OutputFile(resolved(if path == "-" { Path::new("/dev/stdout") } else { path }));
         if file.0.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(refuse("it is a folder".into()));
         }
@@ -136,9 +137,15 @@ impl Claims {
             if let Some((_, conflict)) = self.0.iter().find(|(claimed, _)| *claimed == file.0) {
                 return Err(refuse((*conflict).into()));
             }
-            let is_protected = fs::metadata(&file.0).is_ok_and(|old| old.permissions().readonly());
-            let drafted = if is_protected { Err(io::ErrorKind::PermissionDenied.into()) } else { draft(&file.0) };
-            drafted.map_err(|error| refuse(format!("cannot write there: {}", error.kind())))?;
+            let drafted = match fs::metadata(&file.0) {
+                Ok(old) if old.permissions().readonly() => Err(io::ErrorKind::PermissionDenied.into()),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+                _ => draft(&file.0),
+            };
+            drafted.map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => refuse("cannot write there: its folder does not exist".into()),
+                kind => refuse(format!("cannot write there: {kind}")),
+            })?;
             self.0.push((file.0.clone(), "two outputs would go to this file"));
         }
         Ok(file)
@@ -146,20 +153,35 @@ impl Claims {
 }
 
 impl OutputFile {
+    pub(super) fn own(path: PathBuf) -> Self {
+        Self(path)
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
 
-    /// A device or a pipe, which must be written to and not replaced.
+    /// Our stdout or stderr, if this is where that goes. It may be a log that others have written to.
+    fn standard_stream(&self) -> Option<File> {
+        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+        let ours = fs::metadata(&self.0).map(identity).ok()?;
+        let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+        streams.into_iter().flatten().map(File::from).find(|stream| stream.metadata().map(identity).ok() == Some(ours))
+    }
+
+    /// One that must be written to, and not replaced.
     fn is_stream(&self) -> bool {
-        fs::metadata(&self.0).is_ok_and(|metadata| !metadata.is_file())
+        fs::metadata(&self.0).is_ok_and(|metadata| !metadata.is_file()) || self.standard_stream().is_some()
+    }
+
+    pub(super) fn open(&self) -> io::Result<File> {
+        self.standard_stream().map_or_else(|| File::create(&self.0), Ok)
     }
 
     pub fn write(&self, contents: &str) -> Result<(), Error> {
-        let written = if self.is_stream() {
-            fs::write(&self.0, contents)
-        } else {
-            replace(&self.0, contents.as_bytes()).map(drop)
+        let written = match self.is_stream() {
+            true => self.open().and_then(|mut stream| stream.write_all(contents.as_bytes())),
+            false => replace(&self.0, contents.as_bytes()).map(drop),
         };
         written.map_err(|error| Error::unwritten(&self.0, error))
     }

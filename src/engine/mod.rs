@@ -2,6 +2,7 @@
 
 mod agents;
 mod background;
+pub mod certs;
 mod error;
 pub mod files;
 pub mod history;
@@ -17,7 +18,7 @@ mod visit;
 
 pub use agents::Agents;
 pub use error::Error;
-pub use mcpramp_controller::{Phase, Progress};
+pub use mcpramp_controller::{Phase, Progress, Roster};
 pub use run::{Event, new_run_id, new_seed, run, try_once};
 pub use scenario_file::{ScenarioFile, schema as scenario_schema};
 pub use visit::{Visit, cleanup};

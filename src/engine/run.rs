@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::SystemTime;
 
 use futures_util::{Stream, StreamExt};
-use mcpramp_controller::{Address, Fleet, News, Progress};
+use mcpramp_controller::{Fleet, News, Progress};
 use mcpramp_model::context::Context;
 use mcpramp_model::discovery::{Discovery, lists_needed};
 use mcpramp_model::mistake::Mistake;
@@ -18,6 +18,7 @@ use mcpramp_model::walk::{Transcript, Walk};
 use mcpramp_report::{Prologue, Report, Trial};
 use tracing::Instrument;
 
+use super::agents::Recruiting;
 use super::outlets::Outlets;
 use super::{Agents, Error, schemas, target_metrics, visit};
 
@@ -84,16 +85,16 @@ async fn with_plan<T>(
         count.update(|count| count + 1);
         observe(Event::Cancelling);
     });
-    let conduct = async |addresses| {
+    let conduct = async |recruiting: Recruiting<'_>| {
         let mut cancels = Cancels { stream: &mut stream as &mut (dyn Stream<Item = ()> + Unpin), count: &count };
-        let (fleet, plan, discovery) = cancels.up_to(1, plan(scenario, addresses)).await?;
+        let (fleet, plan, discovery) = cancels.up_to(1, plan(scenario, recruiting)).await?;
         conduct(fleet, plan, discovery, cancels).await
     };
     agents.with(conduct).instrument(span).await
 }
 
-async fn plan(scenario: Scenario, addresses: Vec<Address>) -> Result<(Fleet, Plan, Option<Discovery>), Error> {
-    let mut fleet = Fleet::greet(addresses, &scenario.run_id).await.map_err(Error::Unreachable)?;
+async fn plan(scenario: Scenario, recruiting: Recruiting<'_>) -> Result<(Fleet, Plan, Option<Discovery>), Error> {
+    let mut fleet = recruiting.greet(&scenario.run_id).await?;
     let discovery = match scenario.context.target {
         Some(_) => Some(visit::discover(&mut fleet, &scenario.context, &lists_needed(scenario.steps())).await?),
         None => None,

@@ -1,15 +1,15 @@
 //! A file that is written during the load, by a thread of its own, so that a slow disk delays nothing.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::{Error, background, files};
+use super::files::{self, OutputFile};
+use super::{Error, background};
 
-const MOST_UNWRITTEN: usize = 128 << 20;
+const MOST_UNWRITTEN: usize = 64 << 20;
 
 pub(super) struct Spool {
     path: PathBuf,
@@ -26,13 +26,13 @@ pub(super) enum Job {
 }
 
 impl Spool {
-    pub(super) fn start(path: PathBuf) -> Result<Self, Error> {
-        let ((jobs, queue), target) = (mpsc::channel(), path.clone());
+    pub(super) fn start(target: OutputFile) -> Result<Self, Error> {
+        let ((jobs, queue), path) = (mpsc::channel(), target.path().into());
         let outcome = background::spawn("spool", async move || {
-            let mut file = File::create(&target)?;
+            let mut file = target.open()?;
             queue.into_iter().try_for_each(|(job, _room)| match job {
                 Job::Append(bytes) => file.write_all(&bytes),
-                Job::Replace(bytes) => files::replace(&target, &bytes).map(|new| file = new),
+                Job::Replace(bytes) => files::replace(target.path(), &bytes).map(|new| file = new),
             })
         })?;
         Ok(Self { path, jobs: Some(jobs), room: Arc::new(Semaphore::new(MOST_UNWRITTEN)), outcome })

@@ -13,6 +13,7 @@ use mcpramp_model::tokens::TokenMethod;
 use mcpramp_model::walk::{Sequel, Transcript, Walk};
 use mcpramp_report::{Call, Cleanup, Inspection, Pings};
 
+use super::agents::Recruiting;
 use super::settings::{Opened, TargetSettings};
 use super::{Agents, Error, new_run_id, schemas};
 
@@ -57,9 +58,8 @@ impl Visit {
         mut cancels: impl Stream<Item = ()> + Unpin,
         ask: impl AsyncFnOnce(&mut Fleet) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let conduct = async |addresses| {
-            let asked =
-                async { ask(&mut Fleet::greet(addresses, &new_run_id()?).await.map_err(Error::Unreachable)?).await };
+        let conduct = async |recruiting: Recruiting<'_>| {
+            let asked = async { ask(&mut recruiting.greet(&new_run_id()?).await?).await };
             tokio::select! {
                 answer = asked => answer,
                 Some(()) = cancels.next() => Err(Error::Cancelled),

@@ -20,6 +20,7 @@ mod sdk;
 mod sessions;
 mod support;
 mod telemetry;
+mod trust;
 mod visits;
 mod watching;
 mod workflows;

@@ -127,3 +127,19 @@ fn every_output_is_rendered_from_the_saved_report() {
         assert!(first.len() > 300 && first == second, "{kind}");
     }
 }
+
+#[test]
+fn an_output_to_our_own_stdout_is_added_to_the_log_that_it_goes_to() {
+    let bench = Bench::new();
+    let run = format!(
+        "{} run {} --tool sleep -n 2 --csv - --records /dev/stderr",
+        env!("CARGO_BIN_EXE_mcpramp"),
+        bench.http_server("")
+    );
+    bench.spawn("sh", &format!("-c '(echo earlier; {run}) >log 2>&1'")).finish().exited(0);
+    let log = bench.read("log");
+    assert!(
+        log.starts_with("earlier\n") && ["\nrun_id,", "\nCOMPLETED", "\n{\"n\":"].iter().all(|part| log.contains(part)),
+        "{log}"
+    );
+}

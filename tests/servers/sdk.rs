@@ -31,6 +31,8 @@ struct Options {
     /// Serve HTTP and print the URL, in place of serving stdio.
     #[arg(long)]
     http: bool,
+    #[arg(long, default_value = "127.0.0.1:0")]
+    listen: String,
     /// Answer with JSON where the SDK can, in place of events.
     #[arg(long)]
     json: bool,
@@ -278,7 +280,7 @@ impl ServerHandler for Server {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let Options { log, http, json, newest } = Options::parse();
+    let Options { log, http, listen, json, newest } = Options::parse();
     let server = Server {
         log: Arc::new(File::options().create(true).append(true).open(log)?),
         newest,
@@ -306,7 +308,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let service =
         StreamableHttpService::new(move || Ok(server.clone()), Arc::new(LocalSessionManager::default()), config);
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let listener = tokio::net::TcpListener::bind(listen).await?;
     println!("http://{}/mcp", listener.local_addr()?);
     let router = axum::Router::new().nest_service("/mcp", service).layer(from_fn(log_sessions));
     Ok(axum::serve(listener.tap_io(|tcp| _ = tcp.set_nodelay(true)), router).await?)

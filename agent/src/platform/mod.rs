@@ -17,17 +17,14 @@ pub(crate) use system::{Throttle, Timer, use_of_process_trees};
 /// For pipes, timers, logs, sessions' streams and the controller's connection.
 const SPARE_DESCRIPTORS: u64 = 100;
 
+/// Its CPUs are those that its affinity and its CPU quota allow.
 pub(crate) fn host() -> Host {
     let cpus = std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32);
-    Host {
-        version: mcpramp_proto::VERSION.into(),
-        os: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
-        cpus,
-    }
+    Host { version: mcpramp_proto::version(), os: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH), cpus }
 }
 
 /// Raises the limit on descriptors as far as it goes, and returns how many connections there is room for.
-pub(crate) fn claim_sockets() -> u64 {
+pub fn claim_sockets() -> u64 {
     let maximum = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);

@@ -1,98 +1,170 @@
+//! Single cases. Faults in combination are in the simulation, in `bench/`.
+
+use std::time::SystemTime;
+
 use mcpramp_model::load::LoadOptions;
-use mcpramp_model::measure::Interval;
+use mcpramp_proto::{Pong, Receipt, Renewal};
 
 use super::*;
 
 const NOTICE: Duration = Duration::from_millis(20);
 
-fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count)
+/// Two agents of one worker, whose clocks started with the run.
+struct Rig<'a> {
+    run: Coordinator<'a>,
+    start: Instant,
+    now: Instant,
+    actions: Vec<Action>,
 }
 
 fn open_plan() -> Plan {
     Plan::sample(&LoadOptions { warmup: "0s".parse().ok(), ..Default::default() }).unwrap()
 }
 
-fn start(plan: &Plan, now: Instant) -> Coordinator<'_> {
-    Coordinator::start(plan, vec![AgentTotals { workers: 1, ..Default::default() }; 2], NOTICE, now)
-}
+impl<'a> Rig<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        let now = Instant::now();
+        let clock = ClockReading::new(now, Duration::ZERO, now);
+        let recruit =
+            |worker| Recruit { totals: AgentTotals { workers: 1, ..Default::default() }, clock, workers: vec![worker] };
+        Self {
+            run: Coordinator::start(plan, vec![recruit(0), recruit(1)], NOTICE, now),
+            start: now,
+            now,
+            actions: Vec::new(),
+        }
+    }
 
-fn interval(plan: &Plan, second: i64, succeeded: u64) -> Result<Notice, Mistake> {
-    let mut interval = Interval::new(plan.shape(), second);
-    interval.measured.workflows[0].succeeded = succeeded;
-    Ok(Notice::Interval(Box::new(interval)))
-}
+    /// Lets time pass, in which only these agents answer their renewals.
+    fn pass(&mut self, seconds: u64, answering: &[usize]) {
+        let end = self.now + Duration::from_secs(seconds);
+        loop {
+            while let Some(action) = self.run.poll_action() {
+                if let Action::Order(index, Order::Renew(renewal)) = action
+                    && answering.contains(&index)
+                {
+                    let pong = Pong {
+                        clock: self.now - self.start,
+                        wall_clock: SystemTime::UNIX_EPOCH,
+                        renewal: renewal.serial,
+                    };
+                    self.run.handle(index, Event::Heard(Notice::Pong(pong)), self.now);
+                }
+                self.actions.push(action);
+            }
+            let Some(deadline) = self.run.next_deadline().filter(|deadline| *deadline <= end) else { return };
+            self.now = deadline;
+            self.run.handle_timeout(deadline);
+        }
+    }
 
-fn orders(run: &mut Coordinator<'_>) -> Vec<Action> {
-    std::iter::from_fn(|| run.poll_action())
-        .filter(|action| !matches!(action, Action::Show(..) | Action::Ping))
-        .collect()
-}
+    fn post(&mut self, index: usize, dispatch: Dispatch) {
+        self.run.handle(index, Event::Heard(Notice::Dispatch(self.run.agents[index].dispatches, dispatch)), self.now);
+        self.pass(0, &[]);
+    }
 
-fn losses(run: Coordinator<'_>) -> Vec<Option<String>> {
-    assert_eq!(run.next_deadline(), None, "the run is over");
-    run.into_totals().agents.into_iter().map(|agent| agent.loss).collect()
+    fn interval(&self, second: i64) -> Dispatch {
+        let mut interval = Interval::new(self.run.plan.shape(), second);
+        interval.measured.workflows[0].succeeded = 1;
+        Dispatch::Interval(interval.into())
+    }
+
+    fn last_renewal(&self, agent: usize) -> Renewal {
+        let renewal = |action: &Action| match action {
+            Action::Order(index, Order::Renew(renewal)) if *index == agent => Some(*renewal),
+            _ => None,
+        };
+        self.actions.iter().rev().find_map(renewal).unwrap()
+    }
+
+    fn losses(&self) -> Vec<&str> {
+        self.run.totals().agents.iter().map(|agent| agent.loss.as_deref().unwrap_or_default()).collect()
+    }
 }
 
 #[test]
-fn a_silent_agent_is_lost_and_what_it_had_reported_is_kept() {
-    let (plan, now) = (open_plan(), Instant::now());
-    let mut run = start(&plan, now);
-    run.handle(0, interval(&plan, 0, 5), now + seconds(1));
-    for second in 0..6 {
-        run.handle(1, interval(&plan, second, 1), now + seconds(second as u64 + 1));
-    }
-    run.handle_timeout(now + seconds(1) + SILENCE_LIMIT);
-    assert_eq!(orders(&mut run), [Action::Start(Pass::Main, now + NOTICE), Action::HangUp(0)]);
-    run.handle(0, interval(&plan, 1, 5), now + seconds(7));
-    run.handle(1, Ok(Notice::Finished(Default::default())), now + seconds(7));
-    assert_eq!((run.ledger.totals.measured.instances().succeeded, run.ledger.totals.ending), (11, Ending::Completed));
-    assert_eq!(losses(run), [Some("it was silent for 5s".into()), None]);
+fn a_silent_agents_places_move_from_the_end_of_the_last_renewal_that_it_was_sent() {
+    let plan = open_plan();
+    let mut rig = Rig::new(&plan);
+    rig.pass(2, &[0, 1]);
+    rig.post(0, rig.interval(0));
+    rig.pass(6, &[1]);
+    let lease_end = rig.last_renewal(0).lease_end;
+    assert_eq!(
+        (lease_end + NOTICE, rig.losses()),
+        (Offset::from_seconds(8), vec!["it was silent for its lease of 5s", ""])
+    );
+    let moved = &rig.run.publisher.newest().tenures;
+    assert!(
+        moved.keys().copied().eq((0..24).step_by(2))
+            && moved.values().all(|tenure| (tenure.worker, tenure.from) == (1, lease_end))
+    );
+    assert_eq!(rig.actions.iter().filter(|action| matches!(action, Action::Redial(0))).count(), 1);
+
+    rig.post(0, rig.interval(1));
+    rig.post(1, Dispatch::Finished(Default::default()));
+    assert_eq!((rig.run.totals().measured.instances().succeeded, rig.run.totals().ending), (1, Ending::Completed));
 }
 
 #[test]
 fn a_run_with_no_agent_left_is_aborted_at_that_instant() {
-    let (plan, now) = (open_plan(), Instant::now());
-    let mut run = start(&plan, now);
-    run.handle(0, Err(Mistake::new("it hung up", "")), now + seconds(1));
-    run.handle(1, interval(&plan, 7, 1), now + NOTICE + seconds(2));
-    assert_eq!(run.ledger.totals.ending, Ending::Aborted(Offset::from_seconds(2), Abort::NoAgentLeft));
-    assert_eq!(losses(run), [Some("it hung up".into()), Some("an interval came out of order".into())]);
+    let plan = open_plan();
+    let mut rig = Rig::new(&plan);
+    rig.run.handle(0, Event::Failed("it hung up".into()), rig.now);
+    rig.pass(2, &[1]);
+    rig.post(1, rig.interval(3));
+    assert_eq!(rig.run.totals().ending, Ending::Aborted(Offset::from_seconds(2) - NOTICE, Abort::NoAgentLeft));
+    assert_eq!((rig.losses(), rig.run.next_deadline()), (vec!["it hung up", "an interval came out of order"], None));
+}
+
+#[test]
+fn an_agent_that_floods_or_refuses_everything_is_given_up() {
+    let plan = open_plan();
+    let mut rig = Rig::new(&plan);
+    (0..100).for_each(|second| rig.post(0, rig.interval(second)));
+    (0..MOST_NACKS_IN_A_ROW)
+        .for_each(|_| rig.run.handle(1, Event::Heard(Notice::Receipt(Receipt { version: 1, hash: None })), rig.now));
+    assert_eq!(rig.losses(), ["an interval is from the future", "it kept refusing its assignment"]);
 }
 
 #[test]
 fn the_measured_pass_waits_for_every_agents_counted_warm_up() {
-    let (plan, now) =
-        (Plan::sample(&LoadOptions { requests: Some(100), ..Default::default() }).unwrap(), Instant::now());
-    let mut run = start(&plan, now);
-    run.handle(0, Ok(Notice::Warmed), now + seconds(1));
-    assert_eq!(orders(&mut run), [Action::Start(Pass::Warmup, now + NOTICE)]);
-    run.handle(1, Ok(Notice::Warmed), now + seconds(2));
-    assert_eq!(orders(&mut run), [Action::Start(Pass::Main, now + seconds(2) + NOTICE)]);
+    let plan = Plan::sample(&LoadOptions { requests: Some(100), ..Default::default() }).unwrap();
+    let mut rig = Rig::new(&plan);
+    rig.post(0, Dispatch::Warmed);
+    rig.pass(2, &[0, 1]);
+    assert_eq!(rig.last_renewal(0).pass, Pass::Warmup);
+    rig.post(1, Dispatch::Warmed);
+    assert_eq!((rig.last_renewal(0).pass, rig.last_renewal(0).origin), (Pass::Main, Duration::from_secs(2) + NOTICE));
 }
 
 #[test]
 fn a_second_cancel_keeps_the_instant_and_takes_away_the_grace() {
-    let (plan, now) = (open_plan(), Instant::now());
-    let mut run = start(&plan, now);
-    (1..4).for_each(|second| run.cancel(now + seconds(second)));
-    let stop = |grace| Action::Stop(Stop { at: Offset::from_seconds(1), grace, tidying: Duration::ZERO });
-    assert_eq!(orders(&mut run)[1..], [stop(CANCEL_GRACE), stop(Duration::ZERO)]);
-    run.handle(0, Ok(Notice::Finished(Default::default())), now + seconds(3));
-    run.handle_timeout(now + seconds(2) + NOTICE + HASTY_CLOSING_LIMIT);
-    assert_eq!(run.ledger.totals.ending, Ending::Cancelled(Offset::from_seconds(1)));
-    assert_eq!(losses(run), [None, Some("it did not stop in time".into())]);
+    let plan = open_plan();
+    let mut rig = Rig::new(&plan);
+    for grace in [CANCEL_GRACE, Duration::ZERO] {
+        rig.pass(1, &[0, 1]);
+        rig.run.cancel(rig.now);
+        rig.pass(0, &[0, 1]);
+        assert_eq!(
+            rig.last_renewal(1).stop,
+            Some(Stop { at: Offset::from_seconds(1), grace, tidying: Duration::ZERO })
+        );
+    }
+    rig.post(0, Dispatch::Finished(Default::default()));
+    rig.pass(2, &[1]);
+    assert_eq!(
+        (rig.run.totals().ending, rig.losses()),
+        (Ending::Cancelled(Offset::from_seconds(1)), vec!["", "it did not stop in time"])
+    );
 }
 
 #[test]
-fn an_agent_that_answers_pings_but_never_ends_is_given_up() {
-    let (plan, started) = (open_plan(), Instant::now());
-    let mut run = start(&plan, started);
-    run.handle(1, Ok(Notice::Finished(Default::default())), started);
-    while let Some(now) = run.next_deadline() {
-        assert!(now < started + seconds(120));
-        run.handle(0, Ok(Notice::Pong(Duration::ZERO)), now);
-        run.handle_timeout(now);
-    }
-    assert_eq!(losses(run), [Some("it never finished".into()), None]);
+fn an_agent_that_answers_renewals_but_never_ends_is_given_up() {
+    let plan = open_plan();
+    let mut rig = Rig::new(&plan);
+    rig.pass(0, &[0, 1]);
+    rig.post(1, Dispatch::Finished(Default::default()));
+    rig.pass(120, &[0]);
+    assert_eq!(rig.losses(), ["it never finished", ""]);
 }

@@ -166,9 +166,10 @@ impl Timetable {
         curve.time_of(start + width * self.seed.fraction(n))
     }
 
-    /// The arrivals of one share, earliest first.
-    pub fn arrivals<'a>(&'a self, share: &'a Share) -> impl Iterator<Item = Arrival> + 'a {
-        let mut numbers = share.numbers().take_while(|n| *n < self.measured.numbers.end).peekable();
+    /// The arrivals of one share that are due from an offset on, earliest first.
+    pub fn arrivals<'a>(&'a self, share: &'a Share, from: Offset) -> impl Iterator<Item = Arrival> + 'a {
+        let start = self.block_at(if from < Offset::ZERO { &self.warmup } else { &self.measured }, from).start;
+        let mut numbers = share.numbers_from(start).take_while(|n| *n < self.measured.numbers.end).peekable();
         let mut latest_first = Vec::new();
         std::iter::from_fn(move || {
             if latest_first.is_empty() {
@@ -180,11 +181,11 @@ impl Timetable {
             }
             latest_first.pop()
         })
+        .skip_while(move |arrival| arrival.due < from)
     }
 
-    /// The measured arrivals that are due before `instant`: whole blocks, and some of the block that it cuts.
-    pub(crate) fn due_before(&self, instant: Offset) -> (Range<u64>, impl Iterator<Item = u64> + '_) {
-        let Phase { numbers, curve } = &self.measured;
+    /// The block that `instant` cuts, or else the first.
+    fn block_at(&self, Phase { numbers, curve }: &Phase, instant: Offset) -> Range<u64> {
         let (mut low, mut high) = (numbers.start, numbers.end);
         while high - low > 1 {
             let middle = low + (high - low) / 2;
@@ -194,8 +195,13 @@ impl Timetable {
                 high = middle;
             }
         }
-        let cut = self.block_of(low);
-        (numbers.start..cut.start, cut.filter(move |n| self.due(*n) < instant))
+        self.block_of(low)
+    }
+
+    /// The measured arrivals that are due before `instant`: whole blocks, and some of the block that it cuts.
+    pub(crate) fn due_before(&self, instant: Offset) -> (Range<u64>, impl Iterator<Item = u64> + '_) {
+        let cut = self.block_at(&self.measured, instant);
+        (self.measured.numbers.start..cut.start, cut.filter(move |n| self.due(*n) < instant))
     }
 
     /// How many measured arrivals are due before `instant`.
@@ -220,7 +226,7 @@ mod tests {
     }
 
     fn everything(timetable: &Timetable) -> Vec<Arrival> {
-        timetable.arrivals(&Share::new(vec![0], 1).unwrap()).collect()
+        timetable.arrivals(&Share::new(vec![0], 1).unwrap(), Offset::EVER).collect()
     }
 
     #[test]
@@ -284,7 +290,7 @@ mod tests {
             for worker in 0..7 {
                 let places = (0..).zip(&owners).filter(|(_, owner)| **owner == worker).map(|(place, _)| place);
                 let Some(share) = Share::new(places.collect(), owners.len() as u32) else { continue };
-                let arrivals: Vec<_> = timetable.arrivals(&share).collect();
+                let arrivals: Vec<_> = timetable.arrivals(&share, Offset::EVER).collect();
                 prop_assert!(arrivals.is_sorted_by_key(|arrival| arrival.due));
                 union.extend(arrivals);
             }
@@ -303,6 +309,14 @@ mod tests {
                 };
                 prop_assert!(phase.contains(&due));
             }
+        }
+
+        #[test]
+        fn a_share_can_be_taken_up_at_any_instant(schedule in schedules(), seed: u64, millis in -3100..13_000i64) {
+            let (timetable, share) = (schedule.timetable(Seed(seed)), Share::new(vec![1, 5], 7).unwrap());
+            let from = Offset(millis * 1_000_000);
+            let rest = timetable.arrivals(&share, Offset::EVER).filter(|arrival| arrival.due >= from);
+            prop_assert!(timetable.arrivals(&share, from).eq(rest));
         }
 
         #[test]

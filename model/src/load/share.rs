@@ -27,9 +27,11 @@ impl Share {
         self.places.len() as f64 / f64::from(self.place_count)
     }
 
-    /// The numbers of this share, rising from the lowest without end.
-    pub fn numbers(&self) -> impl Iterator<Item = u64> + '_ {
-        let rounds = (0..).step_by(self.place_count as usize);
-        rounds.flat_map(|round: u64| self.places.iter().map(move |place| round + u64::from(*place)))
+    /// The numbers of this share, rising from the lowest that is not below `start`, without end.
+    pub fn numbers_from(&self, start: u64) -> impl Iterator<Item = u64> + '_ {
+        let rounds = (start - start % u64::from(self.place_count)..).step_by(self.place_count as usize);
+        rounds
+            .flat_map(|round| self.places.iter().map(move |place| round + u64::from(*place)))
+            .skip_while(move |n| *n < start)
     }
 }

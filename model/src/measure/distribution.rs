@@ -7,18 +7,16 @@ use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2Serializer};
 use serde::{Deserialize, Serialize};
 
-use super::Merge;
+use super::{Merge, Packed};
 use crate::quantity::Offset;
 
 const SIGNIFICANT_DIGITS: u8 = 3;
 /// About 50 days in microseconds. Bounds the memory of one histogram at some 270 kB.
-const HIGHEST: u64 = 1 << 42;
-/// Far above any real count, and low enough that sums of counts do not overflow.
-const MOST_SAMPLES: u64 = 1 << 52;
+pub(super) const HIGHEST: u64 = 1 << 42;
 
 /// Times are held in microseconds, sizes in bytes.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "Option<Packed>")]
+#[serde(from = "Option<Packed>")]
 pub struct Distribution(Option<Box<Samples>>);
 
 #[derive(Clone, Debug)]
@@ -27,15 +25,6 @@ enum Samples {
     Open(Histogram<u64>, Summary),
     /// Costs only as much to keep, to send and to merge as it has buckets in use.
     Packed(Packed),
-}
-
-/// The buckets that are in use, from the lowest.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Packed {
-    /// How far the highest value of each lies above that of the one before.
-    pub gaps: Vec<u64>,
-    pub counts: Vec<u64>,
-    pub summary: Summary,
 }
 
 /// What buckets only approximate.
@@ -67,45 +56,6 @@ pub fn seconds(offset: Offset) -> f64 {
 
 fn empty_histogram() -> Histogram<u64> {
     Histogram::new(SIGNIFICANT_DIGITS).expect("three digits are within the library's range")
-}
-
-/// Values up to 2,047 have a bucket each, and from there on each doubling has 1,024.
-fn top_of_bucket(value: u64) -> u64 {
-    value | ((1 << (value | 2047).ilog2().saturating_sub(10)) - 1)
-}
-
-impl Packed {
-    fn new(histogram: &Histogram<u64>, summary: Summary) -> Self {
-        let mut before = 0;
-        let buckets = histogram.iter_recorded().map(|bucket| {
-            let top = bucket.value_iterated_to();
-            (top - std::mem::replace(&mut before, top), bucket.count_at_value())
-        });
-        let (gaps, counts) = buckets.unzip();
-        Self { gaps, counts, summary }
-    }
-
-    fn add_to(&self, histogram: &mut Histogram<u64>) {
-        // From the top, so that the histogram grows only once. It grows to fit, so recording cannot fail.
-        let mut value: u64 = self.gaps.iter().sum();
-        for (gap, count) in self.gaps.iter().zip(&self.counts).rev() {
-            _ = histogram.record_n(value, *count);
-            value -= gap;
-        }
-    }
-
-    fn is_sound(&self) -> bool {
-        let (Self { gaps, counts, summary: Summary { min, max, sum } }, total) =
-            (self, |numbers: &[u64]| numbers.iter().map(|number| u128::from(*number)).sum::<u128>());
-        let count = total(counts);
-        gaps.len() == counts.len()
-            && (1..=MOST_SAMPLES.into()).contains(&count)
-            && !counts.contains(&0)
-            && !gaps[1..].contains(&0)
-            && *max <= HIGHEST
-            && (gaps[0], total(gaps)) == (top_of_bucket(*min), top_of_bucket(*max).into())
-            && (count * u128::from(*min)..=count * u128::from(*max)).contains(sum)
-    }
 }
 
 impl Samples {
@@ -153,7 +103,7 @@ impl Distribution {
     /// `None` if there are no samples.
     pub fn packed(&self) -> Option<Cow<'_, Packed>> {
         self.0.as_deref().map(|samples| match samples {
-            Samples::Open(histogram, summary) => Cow::Owned(Packed::new(histogram, *summary)),
+            Samples::Open(histogram, summary) => Cow::Owned(Packed::of(histogram, *summary)),
             Samples::Packed(packed) => Cow::Borrowed(packed),
         })
     }
@@ -172,12 +122,15 @@ impl Distribution {
     pub fn count(&self) -> u64 {
         self.0.as_deref().map_or(0, |samples| match samples {
             Samples::Open(histogram, _) => histogram.len(),
-            Samples::Packed(packed) => packed.counts.iter().sum(),
+            Samples::Packed(packed) => packed.count(),
         })
     }
 
     pub fn summary(&self) -> Option<Summary> {
-        self.0.as_deref().map(|(Samples::Open(_, summary) | Samples::Packed(Packed { summary, .. }))| *summary)
+        self.0.as_deref().map(|samples| match samples {
+            Samples::Open(_, summary) => *summary,
+            Samples::Packed(packed) => packed.summary(),
+        })
     }
 
     fn contents(&self) -> Option<(Cow<'_, Histogram<u64>>, Summary)> {
@@ -237,7 +190,8 @@ impl Distribution {
             return Err(CorruptHistogram);
         }
         let histogram = Deserializer::new().deserialize(&mut bytes).map_err(|_| CorruptHistogram)?;
-        Self::try_from(Some(Packed::new(&histogram, summary))).map(|decoded| decoded.opened())
+        let (buckets, summary) = Packed::of(&histogram, summary).into_parts();
+        Ok(Self::from(Some(Packed::new(buckets, summary)?)).opened())
     }
 }
 
@@ -279,12 +233,9 @@ impl Serialize for Distribution {
     }
 }
 
-impl TryFrom<Option<Packed>> for Distribution {
-    type Error = CorruptHistogram;
-
-    fn try_from(packed: Option<Packed>) -> Result<Self, CorruptHistogram> {
-        let is_sound = packed.as_ref().is_none_or(Packed::is_sound);
-        is_sound.then(|| Self(packed.map(|packed| Box::new(Samples::Packed(packed))))).ok_or(CorruptHistogram)
+impl From<Option<Packed>> for Distribution {
+    fn from(packed: Option<Packed>) -> Self {
+        Self(packed.map(|packed| Box::new(Samples::Packed(packed))))
     }
 }
 
@@ -327,8 +278,8 @@ mod tests {
         #[test]
         fn packing_changes_no_sum(first in values(), second in values()) {
             let packed = |values: &[u64]| {
-                let packed = Distribution::from_iter(values.iter().copied()).packed().map(Cow::into_owned);
-                Distribution::try_from(packed).unwrap()
+                let json = serde_json::to_string(&Distribution::from_iter(values.iter().copied())).unwrap();
+                serde_json::from_str::<Distribution>(&json).unwrap()
             };
             let mut sum = packed(&first);
             sum.merge(&packed(&second));
@@ -336,11 +287,13 @@ mod tests {
         }
 
         #[test]
-        fn buckets_that_contradict_their_summary_are_refused(values in values(), at: prop::sample::Index, more in 1..u64::MAX) {
-            let mut packed = Distribution::from_iter(values).packed().unwrap().into_owned();
-            let gap = at.get_mut(&mut packed.gaps);
-            *gap = gap.wrapping_add(more);
-            prop_assert_eq!(Distribution::try_from(Some(packed)), Err(CorruptHistogram));
+        fn damaged_buckets_are_refused_or_are_usable(values in values(), at: prop::sample::Index, byte: u8) {
+            let (mut bytes, summary) = Distribution::from_iter(values).packed().unwrap().into_owned().into_parts();
+            prop_assert_eq!(Packed::new(bytes[..at.index(bytes.len())].into(), summary), Err(CorruptHistogram));
+            *at.get_mut(&mut bytes) = byte;
+            if let Ok(packed) = Packed::new(bytes, summary) {
+                prop_assert!((summary.min..=summary.max).contains(&Distribution::from(Some(packed)).permille(500).unwrap()));
+            }
         }
 
         #[test]

@@ -74,11 +74,9 @@ impl Interval {
             && self.measured.fits(shape)
             && self.records.fit(shape)
             && self.workflow_activity.len() <= shape.workflows
-            && self
-                .workflow_activity
-                .iter()
-                .chain([&self.activity])
-                .all(|activity| activity.samples.len() <= SAMPLES_PER_SECOND)
+            && self.workflow_activity.iter().chain([&self.activity]).all(|activity| {
+                activity.samples.len() <= SAMPLES_PER_SECOND && activity.peak() <= crate::limits::INSTANCES
+            })
     }
 }
 

@@ -4,6 +4,7 @@ mod collator;
 mod distribution;
 mod failure;
 mod interval;
+mod packed;
 mod record;
 mod sample;
 mod tally;
@@ -12,14 +13,15 @@ mod totals;
 mod transport;
 
 pub use collator::{Collator, OutOfOrder};
-pub use distribution::{CorruptHistogram, Distribution, Packed, Summary, micros, millis, seconds};
+pub use distribution::{CorruptHistogram, Distribution, Summary, micros, millis, seconds};
 pub use failure::{ClassCounts, ErrorClass, ErrorGroup, ErrorGroups, Failure};
 pub use interval::{Activity, Effort, Interval, SAMPLES_PER_SECOND, Usage};
+pub use packed::Packed;
 pub use record::{FIRST_RECORDS, Outcome, Record, RecordedStep, Records, SLOWEST_RECORDS};
 pub use sample::TextSample;
 pub use tally::{InstanceTally, Shape, StepTally, Tally};
 pub use timeline::{Point, Timeline};
-pub use totals::{Abort, AgentTotals, Ending, Host, Second, Totals};
+pub use totals::{Abort, AgentTotals, ClockOffset, Ending, Host, Second, Totals};
 pub use transport::{NamedTimes, TransportTally};
 
 /// Adds what was measured elsewhere, or at another time.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ClassCounts, Distribution, ErrorGroups, Merge, NamedTimes, TextSample, merge_fields};
+use crate::limits;
 use crate::quantity::Offset;
 
 /// How many series a plan has.
@@ -104,7 +105,13 @@ impl Tally {
     }
 
     pub(super) fn fits(&self, shape: Shape) -> bool {
-        self.workflows.len() <= shape.workflows
+        let instances = self.workflows.iter().flat_map(|workflow| [workflow.offered, workflow.ended()]);
+        let steps = self.steps.iter().flat_map(|step| [step.ok, step.skipped, step.errors.total()]);
+        instances
+            .chain(steps)
+            .chain(self.errors.iter().map(|group| group.count))
+            .all(|count| count <= limits::INSTANCES)
+            && self.workflows.len() <= shape.workflows
             && self.steps.len() <= shape.steps
             && self.errors.iter().all(|group| group.step < shape.steps)
     }

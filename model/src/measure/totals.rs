@@ -63,7 +63,17 @@ pub struct AgentTotals {
     pub workers: usize,
     /// Why the agent was given up, if it was.
     pub loss: Option<String>,
+    /// The end of the last second of the measured run that it reported.
+    pub reported_until: Option<Offset>,
+    /// From when others had its arrivals.
+    pub handed_over_at: Option<Offset>,
+    pub reconnections: u64,
+    pub clock: ClockOffset,
+    /// How many connections it had room for.
+    pub sockets: u64,
     pub ended: u64,
+    /// Steps that failed for want of descriptors, ports or memory.
+    pub starved: u64,
     #[serde(skip)]
     pub instances: InstanceTally,
     #[serde(skip)]
@@ -81,6 +91,15 @@ pub struct Host {
     pub version: String,
     pub os: String,
     pub cpus: u32,
+}
+
+/// How far an agent's wall clock was ahead of the controller's. Nothing depends on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClockOffset {
+    pub ahead_ms: f64,
+    /// This is also how far its start may have been from the agreed instant.
+    pub uncertainty_ms: f64,
 }
 
 impl Totals {

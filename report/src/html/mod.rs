@@ -99,6 +99,12 @@ impl Page<'_> {
             };
             card(label, value, note)
         };
+        let bounded = |label, millis: Option<f64>, is_lower_bound| match millis {
+            Some(millis) if is_lower_bound => {
+                card(label, format!("{LOWER_BOUND}{}", text::time(millis)), "a lower bound")
+            }
+            _ => card(label, optional_time(millis), ""),
+        };
         let unsent = all.outcomes().into_iter().skip(3).filter(|(_, number)| *number > 0);
         let unsent: Vec<_> = unsent.map(|(outcome, number)| format!("{} {outcome}", count(number))).collect();
         vec![
@@ -112,9 +118,9 @@ impl Page<'_> {
             share("Partial", all.partial, "amber"),
             card("Throughput", format!("{}/s", figure(all.per_s)), "successes"),
             card("Peak active", count(all.peak_active), "in flight"),
-            card("Min", optional_time(latency.min), ""),
+            bounded("Min", latency.min, all.succeeded == 0),
             at("Median", Percentile::P50),
-            card("Mean", optional_time(latency.mean), ""),
+            bounded("Mean", latency.mean, !latency.lower_bounds.is_empty()),
             at("p95", Percentile::P95),
             at("p99", Percentile::P99),
             at("Max", Percentile::Max),
@@ -175,10 +181,9 @@ impl Page<'_> {
         agents
     }
 
-    fn cpu(&self, agent: &Agent) -> String {
-        let cores =
-            agent.cpu_s.filter(|_| self.report.run.elapsed_s > 0.0).map(|cpu_s| cpu_s / self.report.run.elapsed_s);
-        cores.map_or_else(|| "-".into(), |cores| format!("{:.0}%", cores * 100.0))
+    fn clock(&self, agent: &Agent) -> String {
+        let sign = if agent.clock_offset_ms < 0.0 { '-' } else { '+' };
+        format!("{sign}{} ±{}", text::time(agent.clock_offset_ms.abs()), text::time(agent.clock_uncertainty_ms))
     }
 
     fn slowest(&self) -> [(&'static str, Vec<&Record<String>>); 2] {

@@ -45,7 +45,7 @@ fn timeline(time: &Axis, slices: &[&Slice]) -> Option<Chart> {
     };
     let sums = [
         cumulative("Succeeded", "green", |slice| slice.point.succeeded),
-        cumulative("Failed", "red", |slice| slice.point.failed),
+        cumulative("Failed, partial or dropped", "red", |slice| slice.point.failed),
     ];
     let active = [series("Active (right)", "blue dashed", slices, |slice| Some(slice.point.active as f64))];
     let left = Axis::linear(highest(&sums), 1.0, number);
@@ -59,7 +59,7 @@ fn rates(time: &Axis, slices: &[&Slice]) -> Option<Chart> {
         series("Achieved", "green", slices, |slice| Some(slice.per_s(slice.point.succeeded))),
         series("Offered", "grey dashed", slices, |slice| Some(slice.per_s(slice.point.offered))),
     ];
-    let caption = "Per second. Where the lines part, the target failed or fell behind.";
+    let caption = "Per second. Successes trail offers by as long as they take, think time included; any further gap is failures or a backlog.";
     Chart::new("Offered and achieved rate", caption, time, &Axis::linear(highest(&rates), 0.01, number), &rates)
 }
 

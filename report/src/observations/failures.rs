@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 
 use mcpramp_model::measure::ErrorClass;
 
-use super::{Finding, one};
+use super::course::points;
+use super::{Finding, median, one};
 use crate::document::{ErrorGroup, Level, Point, Report};
-use crate::text::{clipped, clock, count, counted, figure, percent};
+use crate::text::{clipped, clock, count, counted, figure, percent, some_of};
 
 /// Fewer failures than this have no pattern.
 const LEAST_FAILURES: u64 = 5;
 /// The part of all failures that makes "most".
 const MOST: f64 = 0.8;
-/// Failures are clustered if most of them lie among no more than this part of all instances.
-const CLUSTER_PART: f64 = 0.3;
+/// Failures that come in more bursts than this are scattered.
+const MOST_CLUSTERS: usize = 3;
 
-/// A cancel says nothing of the target.
+/// Neither a cancel nor a lost agent says anything of the target.
 fn judged(report: &Report) -> u64 {
-    report.instances.scheduled - report.instances.interrupted
+    report.instances.scheduled - report.instances.interrupted - report.instances.lost
 }
 
 fn grade(report: &Report) -> Level {
@@ -68,6 +69,8 @@ pub(super) fn systematic(report: &Report) -> Vec<Finding> {
             Ok(ErrorClass::Timeout) => {
                 "Look for what the server waits on, or raise --timeout if it is meant to be slow."
             }
+            // It has a rule of its own.
+            Ok(ErrorClass::RateLimited) => return None,
             Ok(ErrorClass::Connect) => "Check whether the server restarted, or limits its connections.",
             Ok(ErrorClass::Http(401 | 403)) => "Check the credentials, and whether they expire during the run.",
             _ => "That is one cause; look for it in the server's log.",
@@ -77,48 +80,74 @@ pub(super) fn systematic(report: &Report) -> Vec<Finding> {
             count(same),
             count(all),
             clipped(&group.message, 100),
-            group.class
+            if report.steps.len() > 1 {
+                format!("{} in `{}`", group.class, clipped(&group.step, 40))
+            } else {
+                group.class.clone()
+            }
         );
         (same as f64 >= MOST * all as f64).then(|| pattern(report, text).advising(advice))
     })
 }
 
+pub(super) fn broken_step(report: &Report) -> Vec<Finding> {
+    let explained = commonest(report).filter(|_| !systematic(report).is_empty()).map(|(group, _)| &group.step);
+    let broken = report
+        .steps
+        .iter()
+        .filter(|step| step.ok == 0 && step.count >= LEAST_FAILURES && Some(&step.name) != explained);
+    let broken: Vec<_> =
+        broken.map(|step| format!("`{}` in {}", clipped(&step.name, 40), counted(step.count, "call"))).collect();
+    one(|| {
+        let is_alone = !broken.is_empty() && report.steps.iter().any(|step| step.ok > 0);
+        let text = is_alone.then(|| format!("A step never succeeded: {}.", some_of(broken.into_iter(), 3)))?;
+        Some(Level::Warning.finding(text).advising("See it in full with `mcpramp try`."))
+    })
+}
+
 pub(super) fn clustered(report: &Report) -> Vec<Finding> {
     one(|| {
-        let sum = |points: &[Point], of: fn(&Point) -> u64| points.iter().map(of).sum::<u64>();
-        let (failed, ended) = (|point: &Point| point.failed, |point: &Point| point.failed + point.succeeded);
-        let points = report.timeline.as_slice();
-        let all = Some(sum(points, failed)).filter(|all| *all >= 2 * LEAST_FAILURES)?;
-        let stretches = (0..points.len()).filter(|start| points[*start].failed > 0).filter_map(|start| {
-            let mut so_far = points[start..].iter().scan(0, |so_far, point| {
-                *so_far += point.failed;
-                Some(*so_far)
-            });
-            Some(&points[start..=start + so_far.position(|so_far| so_far as f64 >= MOST * all as f64)?])
-        });
-        let cluster = stretches.min_by_key(|stretch| sum(stretch, ended))?;
-        let (start, end) = (cluster.first()?.t_s, cluster.last()?.t_s + report.seconds_per_point);
+        let share = |point: &Point| point.failed as f64 / (point.failed + point.succeeded) as f64;
+        let points: Vec<_> = report.timeline.iter().filter(|point| point.failed + point.succeeded > 0).collect();
+        let all =
+            Some(points.iter().map(|point| point.failed).sum::<u64>()).filter(|all| *all >= 2 * LEAST_FAILURES)?;
+        // The share of failures that the typical failure had around it.
+        let typical = points.iter().map(|point| share(point) * point.failed as f64).sum::<f64>() / all as f64;
+        let is_bad = |point: &&Point| share(point) >= typical / 4.0;
+        let clusters: Vec<_> =
+            points.chunk_by(|a, b| is_bad(a) == is_bad(b)).filter(|stretch| is_bad(&stretch[0])).collect();
+        let inside: u64 = clusters.iter().copied().flatten().map(|point| point.failed).sum();
+        let expected_outside = typical
+            * points.iter().filter(|point| !is_bad(point)).map(|point| point.failed + point.succeeded).sum::<u64>()
+                as f64;
+        if clusters.len() > MOST_CLUSTERS || expected_outside < 10.0 * (all - inside + 1) as f64 {
+            return None;
+        }
+        let span = |cluster: &&[&Point]| {
+            let [start, end] = [cluster[0].t_s, cluster[cluster.len() - 1].t_s + report.seconds_per_point]
+                .map(|t_s| clock(t_s as f64));
+            format!("between {start} and {end}")
+        };
+        let spans: Vec<_> = clusters.iter().map(span).collect();
         let text = format!(
-            "Failures are clustered in time: {} of {} came between {} and {}.",
-            count(sum(cluster, failed)),
+            "Failures are clustered in time: {} of {} came {}.",
+            count(inside),
             count(all),
-            clock(start as f64),
-            clock(end as f64)
+            spans.join(", and ")
         );
-        let advice = match points.iter().filter(|point| point.t_s >= end).all(|point| point.failed > 0) {
+        Some(pattern(report, text).advising(match points.last().is_some_and(is_bad) {
             true => "It did not recover; look for what had filled up or ended by then.",
             false => "Look for a restart, a pause or a limit reached at that time.",
-        };
-        let is_cluster =
-            report.instances.succeeded > 0 && sum(cluster, ended) as f64 <= CLUSTER_PART * sum(points, ended) as f64;
-        is_cluster.then(|| pattern(report, text).advising(advice))
+        }))
     })
 }
 
 pub(super) fn scattered(report: &Report) -> Vec<Finding> {
     one(|| {
-        let all = failure_count(report).filter(|_| systematic(report).is_empty() && clustered(report).is_empty())?;
-        let largest = commonest(report).map_or(0, |(_, same)| same);
+        let all =
+            failure_count(report).filter(|_| [broken_step, clustered].iter().all(|rule| rule(report).is_empty()))?;
+        let largest =
+            Some(commonest(report).map_or(0, |(_, same)| same)).filter(|same| (*same as f64) < MOST * all as f64)?;
         let text = format!(
             "Failures are scattered over the run and over {}; the commonest is {} of {}.",
             counted(report.errors.len() as u64, "message"),
@@ -135,12 +164,16 @@ pub(super) fn scattered(report: &Report) -> Vec<Finding> {
 pub(super) fn rate_limiting(report: &Report) -> Vec<Finding> {
     let class = ErrorClass::RateLimited.to_string();
     let refused: u64 = report.steps.iter().filter_map(|step| step.errors.get(&class)).sum();
+    let under_load = points(report, 0.0..report.load_s()).into_iter();
+    let while_failing = under_load
+        .filter(|point| point.failed > 0)
+        .map(|point| point.succeeded as f64 / report.seconds_per_point as f64);
     let calls = report.steps.iter().map(|step| step.count).sum();
     let text = format!(
         "Rate limiting: {} ({}) got status 429, while {}/s succeeded.",
         counted(refused, "call"),
         percent(refused, calls),
-        figure(report.instances.per_s)
+        figure(median(while_failing).unwrap_or(report.instances.per_s))
     );
     let advice = "To measure the server and not its limiter, raise the limit for this client.";
     one(|| (refused > 0).then(|| Level::Warning.finding(text).advising(advice)))

@@ -1,9 +1,11 @@
 //! Rules on the side that generates the load.
 
+use mcpramp_model::quota::DEFAULT_IN_FLIGHT_PER_AGENT;
+
 use super::latency::{LEAST_SAMPLES, NOTABLE_MS};
 use super::{Finding, median, one};
 use crate::document::{Agent, Level, Report};
-use crate::text::{clipped, some_of, time};
+use crate::text::{clipped, counted, some_of, time};
 
 pub(super) fn generator(report: &Report) -> Vec<Finding> {
     report.generator_flaws().into_iter().map(Finding::from).collect()
@@ -27,6 +29,38 @@ pub(super) fn throttled(report: &Report) -> Vec<Finding> {
                 .finding(text)
                 .advising("Those pauses count as latency; remove the CPU limit, or use fewer --threads."),
         )
+    })
+}
+
+pub(super) fn sockets(report: &Report) -> Vec<Finding> {
+    let is_cap_lowered =
+        report.shortfalls.crowded_out > 0 && report.plan.max_in_flight.is_none() && report.plan.connections.is_none();
+    let short = report
+        .agents
+        .iter()
+        .filter(|agent| agent.starved > 0 || is_cap_lowered && agent.sockets < DEFAULT_IN_FLIGHT_PER_AGENT);
+    let agents: Vec<_> = short
+        .map(|agent| format!("{} had room for {}", clipped(&agent.name, 40), counted(agent.sockets, "connection")))
+        .collect();
+    one(|| {
+        let text = (!agents.is_empty())
+            .then(|| format!("The generator was short of descriptors or ports: {}.", some_of(agents.into_iter(), 3)))?;
+        Some(Level::Warning.finding(text).advising("Raise its hard limit (ulimit -Hn), or add agents."))
+    })
+}
+
+pub(super) fn reconnections(report: &Report) -> Vec<Finding> {
+    let returned = report.agents.iter().filter(|agent| agent.reconnections > 0 && agent.loss.is_none());
+    let agents: Vec<_> = returned
+        .map(|agent| format!("{} ({})", clipped(&agent.name, 40), counted(agent.reconnections, "time")))
+        .collect();
+    one(|| {
+        (!agents.is_empty()).then(|| {
+            Level::Info.finding(format!(
+                "The controller reconnected to {}. Nothing was lost by it.",
+                some_of(agents.into_iter(), 3)
+            ))
+        })
     })
 }
 

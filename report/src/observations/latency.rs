@@ -1,10 +1,10 @@
 //! Rules on the latency of the run as a whole.
 
-use super::course::fell_behind;
+use super::capacity::fell_behind;
 use super::{Finding, one};
-use crate::Percentile;
 use crate::document::{Level, Report, Step};
-use crate::text::{clipped, counted, figure, time};
+use crate::text::{clipped, counted, time};
+use crate::{Percentile, Stats};
 
 /// Below this, p95 is the maximum.
 pub(super) const LEAST_SAMPLES: u64 = 20;
@@ -24,19 +24,30 @@ fn worst<T>(report: &Report, score: impl Fn(&Step) -> Option<(f64, T)>) -> Optio
 /// By step, since a mix of fast and slow steps is uneven by design.
 pub(super) fn variance(report: &Report) -> Vec<Finding> {
     one(|| {
-        let (step, score, (p95, mean)) = worst(report, |step| {
-            let (p95, mean) = (step.latency_ms.p95?, step.latency_ms.mean.filter(|mean| *mean > 0.0)?);
-            Some((if p95 - mean < NOTABLE_MS { 1.0 } else { p95 / mean }, (p95, mean)))
+        let (step, score, evidence) = worst(report, |step| {
+            let Stats { p50, p95, p99, mean, count, .. } = step.latency_ms;
+            let (p50, p95, p99, mean) = (p50?.max(0.001), p95?, p99?, mean?.max(0.001));
+            let evidence = format!("p95 {} against a mean of {}", time(p95), time(mean));
+            // A tail of under 5% pulls the mean up, and leaves p95 alone.
+            let has_long_tail =
+                count >= 100 && p99 >= 10.0 * p50 && p99 - p50 >= 10.0 * NOTABLE_MS && p95 <= 3.0 * mean;
+            Some(match p95 / mean {
+                _ if has_long_tail => {
+                    (p99 / p50 / 3.0, format!("p99 {} against a median of {}, with {evidence}", time(p99), time(p50)))
+                }
+                ratio if p95 - mean < NOTABLE_MS => (ratio.min(1.0), evidence),
+                ratio => (ratio, evidence),
+            })
         })?;
-        let subject = if report.steps.len() > 1 { format!("{} varies most, with ", name(step)) } else { String::new() };
-        let evidence = format!("{subject}p95 {} against a mean of {}", time(p95), time(mean));
+        let evidence =
+            if report.steps.len() > 1 { format!("{evidence}, at worst, in {}", name(step)) } else { evidence };
         // Timeouts cut the tail off, and a growing backlog is even in its own way.
         let is_overloaded = step.latency_ms.lower_bounds.contains(&Percentile::P95) || fell_behind(report).is_some();
         Some(match score {
             ..=3.0 if is_overloaded => return None,
             ..=3.0 => Level::Good.finding(format!("Latency is even: {evidence}.")),
             _ => Level::warning_if(score > 5.0)
-                .finding(format!("Latency is uneven: {evidence}, {} times as much.", figure(score)))
+                .finding(format!("Latency is uneven: {evidence}."))
                 .advising("See whether the slowest share a moment or an argument; --otlp traces them into the server."),
         })
     })

@@ -1,5 +1,6 @@
 //! What a run's numbers say, by one table of plain rules over its report.
 
+mod capacity;
 mod course;
 mod failures;
 mod fleet;
@@ -7,6 +8,7 @@ mod latency;
 mod server;
 #[cfg(test)]
 mod tests;
+mod trends;
 
 use crate::document::{Level, Observation, Report};
 use crate::judge::Flaw;
@@ -21,13 +23,15 @@ enum Runs {
     Valid,
 }
 
-const RULES: [(&str, Runs, Rule); 23] = [
+const RULES: [(&str, Runs, Rule); 27] = [
     ("reliability", Runs::All, failures::reliability),
-    ("throughput", Runs::Valid, course::throughput),
+    ("throughput", Runs::Valid, capacity::throughput),
     ("variance", Runs::Valid, latency::variance),
-    ("knee", Runs::Valid, course::knee),
-    ("drift", Runs::Valid, course::drift),
-    ("memory", Runs::All, course::memory),
+    ("knee", Runs::Valid, capacity::knee),
+    ("drift", Runs::Valid, trends::drift),
+    ("jump", Runs::Valid, trends::jump),
+    ("memory", Runs::All, trends::memory),
+    ("broken_step", Runs::All, failures::broken_step),
     ("systematic_failures", Runs::All, failures::systematic),
     ("clustered_failures", Runs::All, failures::clustered),
     ("scattered_failures", Runs::All, failures::scattered),
@@ -40,6 +44,8 @@ const RULES: [(&str, Runs, Rule); 23] = [
     ("samples", Runs::All, latency::samples),
     ("generator", Runs::All, fleet::generator),
     ("throttled", Runs::All, fleet::throttled),
+    ("sockets", Runs::All, fleet::sockets),
+    ("reconnections", Runs::All, fleet::reconnections),
     ("shared_machine", Runs::All, fleet::shared_machine),
     ("preflight", Runs::All, server::preflight),
     ("protocol", Runs::All, server::protocol),
@@ -99,6 +105,13 @@ pub(crate) fn observe(report: &Report) -> Vec<Observation> {
         })
     };
     let mut observations: Vec<_> = rules.flat_map(observe).collect();
+    // Latency that is evenly bad deserves no praise.
+    if observations
+        .iter()
+        .any(|observation| ["knee", "drift", "jump", "queueing", "odd_agent"].contains(&observation.rule.as_str()))
+    {
+        observations.retain(|observation| (observation.rule.as_str(), observation.level) != ("variance", Level::Good));
+    }
     observations.sort_by_key(|observation| observation.level != Level::Warning);
     observations
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use mcpramp_model::measure::{Effort, ErrorClass};
+use mcpramp_model::measure::{Abort, Effort, Ending, ErrorClass};
+use mcpramp_model::quantity::Offset;
 use mcpramp_model::random::Seed;
 
 use crate::simulation::{AGENTS, Call, Simulation};
@@ -64,6 +65,12 @@ fn reliability_is_excellent_from_99_and_good_above_95() {
 fn variance_is_judged_step_by_step() {
     let tail = |call: &mut Call| call.service_ms = if call.n.is_multiple_of(12) { 900.0 } else { 10.0 };
     fires(&run("50 5s", tail), "variance", Level::Warning, "p95 900ms");
+    fires(
+        &run("50 9s", |call| call.service_ms *= if call.n.is_multiple_of(33) { 200.0 } else { 1.0 }),
+        "variance",
+        Level::Warning,
+        "p99 2.",
+    );
     is_silent(&run("150 9s", single_file()), "variance");
     let mix = Simulation::new("50 10s").with_steps(&["a", "b", "c", "d", "e", "f", "g", "h"]);
     fires(
@@ -76,9 +83,12 @@ fn variance_is_judged_step_by_step() {
 
 #[test]
 fn throughput_tells_a_backlog_from_a_slow_reply() {
-    fires(&run("150 9s", single_file()), "throughput", Level::Warning, "150/s against 100/s");
+    fires(&run("150 9s", single_file()), "throughput", Level::Warning, "100/s of 150/s");
+    fires(&run("111 20s", single_file()), "throughput", Level::Warning, "100/s of 111/s");
+    fires(&run("40 20s 20s", |call| call.service_ms = 3000.0), "throughput", Level::Info, "after the load");
+    fires(&run("40 9s", |call| fail_if(call, call.chance < 0.2, "no")), "throughput", Level::Warning, "fell short");
     fires(&run("90 9s", single_file()), "throughput", Level::Good, "90.0/s offered");
-    fires(&run("50 9s", |call| call.service_ms = 3000.0), "throughput", Level::Info, "ended well after");
+    fires(&run("50 9s", |call| call.service_ms = 3000.0), "throughput", Level::Info, "2.98s after the load");
 }
 
 #[test]
@@ -92,6 +102,14 @@ fn failures_are_systematic_clustered_or_scattered() {
     let outage = run("50 10s", |call| fail_if(call, (4.0..5.9).contains(&call.t), varied(call)));
     fires(&outage, "clustered_failures", Level::Warning, "between 4s and 6s");
     assert_eq!(patterns(outage), [0, 1, 0]);
+    fires(
+        &run("20 20s", |call| fail_if(call, call.t >= 6.0, "down")),
+        "clustered_failures",
+        Level::Warning,
+        "between 6s and 20s",
+    );
+    let twice = run("20 20s", |call| fail_if(call, (4.0..6.0).contains(&(call.t % 10.0)), "down"));
+    fires(&twice, "clustered_failures", Level::Warning, "between 4s and 6s, and between 14s and 16s");
     assert_eq!(patterns(run("50 10s", |call| fail_if(call, call.n == 7, "once"))), [0, 0, 0]);
 }
 
@@ -107,11 +125,13 @@ fn a_knee_is_found_at_the_rate_where_it_is() {
 }
 
 #[test]
-fn drift_is_a_steady_climb_and_not_a_jump_a_ramp_or_a_backlog() {
+fn drift_is_a_steady_climb_and_not_a_jump_or_a_ramp() {
     fires(&run("40 20s", |call| call.service_ms += call.t), "drift", Level::Warning, "between 0s and 20s");
-    is_silent(&run("40 20s", |call| call.service_ms += if call.t > 10.0 { 30.0 } else { call.t / 100.0 }), "drift");
+    let jumping = run("40 20s", |call| call.service_ms += if call.t > 9.9 { 90.0 } else { call.t / 100.0 });
+    fires(&jumping, "jump", Level::Warning, "jumped at 10s");
+    ["drift", "variance"].into_iter().for_each(|rule| is_silent(&jumping, rule));
+    is_silent(&run("40 20s", |call| call.service_ms += if (5.0..8.0).contains(&call.t) { 90.0 } else { 0.0 }), "jump");
     is_silent(&run("40 20s 20s", |call| call.service_ms += call.t), "drift");
-    is_silent(&run("150 9s", single_file()), "drift");
 }
 
 #[test]
@@ -127,6 +147,28 @@ fn memory_that_grows_and_stays_is_a_warning() {
     is_silent(&watch(5, |t| if t < 22.0 { 50.0 + t } else { 52.0 }), "memory");
     is_silent(&watch(5, |t| 90.0 - 40.0 * (-t / 3.0).exp()), "memory");
     is_silent(&watch(5, |t| 50.0 + 5.0 * (t % 4.0)), "memory");
+}
+
+#[test]
+fn a_step_that_never_succeeds_is_named() {
+    let mix = |share: f64| {
+        Simulation::new("20 5s")
+            .with_steps(&["read", "book"])
+            .run(|call| fail_if(call, call.step == 1 && call.chance < share, ["a", "b", "c"][call.n as usize % 3]))
+            .report()
+    };
+    fires(&mix(1.0), "broken_step", Level::Warning, "`book` in 50 calls");
+    is_silent(&mix(0.9), "broken_step");
+}
+
+#[test]
+fn a_cancelled_run_is_judged_on_the_time_that_it_had_and_a_killed_one_on_what_it_reported() {
+    let mut stopped = Simulation::new("20 10s").run(|call| call.service_ms = 2000.0);
+    stopped.plan = Simulation::new("20 1m").plan;
+    stopped.totals.ending = Ending::Cancelled(Offset::from_seconds(10));
+    fires(&stopped.report(), "throughput", Level::Info, "20.0/s offered");
+    stopped.totals.ending = Ending::Aborted(Offset::from_seconds(13), Abort::ControllerEnded);
+    fires(&stopped.report(), "reliability", Level::Excellent, "100% of 200");
 }
 
 #[test]
@@ -209,6 +251,16 @@ fn a_generator_that_lagged_was_throttled_or_shares_the_machine_is_named() {
     fires(&report, "throttled", Level::Warning, "agent-2 for 700ms");
     fires(&report, "shared_machine", Level::Info, "shares a machine");
     is_silent(&report, "drift");
+}
+
+#[test]
+fn a_shortage_of_sockets_and_a_broken_stream_are_put_down_to_their_agent() {
+    let mut report = run("10 1s", |_| {});
+    report.agents.iter_mut().zip([900, 20_000, 20_000]).for_each(|(agent, sockets)| agent.sockets = sockets);
+    ["sockets", "reconnections"].into_iter().for_each(|rule| is_silent(&report, rule));
+    (report.shortfalls.crowded_out, report.agents[1].reconnections) = (5, 2);
+    fires(&report, "sockets", Level::Warning, ": agent-0 had room for 900 connections.");
+    fires(&report, "reconnections", Level::Info, "agent-1 (2 times)");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use mcpramp_report::{FORMAT, Prologue, Report, check_format};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Error;
-use crate::engine::files::{self, json_line};
+use crate::engine::files::{self, OutputFile, json_line};
 use crate::engine::spool::{Job, Spool};
 
 /// After this much, the seconds are folded into the totals, so that no run's journal fills the disk.
@@ -35,23 +35,26 @@ pub(in crate::engine) struct Journal {
     spool: Spool,
     head: String,
     seconds: u64,
-    appended: usize,
+    /// How many more bytes may be appended before the seconds are folded.
+    room: usize,
     /// How many agents the totals in the file have as lost.
     losses: Option<usize>,
 }
 
 impl Journal {
     pub(super) fn start(path: PathBuf, prologue: &Prologue) -> Result<Self, Error> {
-        let (mut spool, head) =
-            (Spool::start(path)?, json_line(&Head { format: FORMAT, prologue: Cow::Borrowed(prologue) }));
+        let (mut spool, head) = (
+            Spool::start(OutputFile::own(path))?,
+            json_line(&Head { format: FORMAT, prologue: Cow::Borrowed(prologue) }),
+        );
         spool.push(Job::Append(head.clone().into()));
-        Ok(Self { spool, head, seconds: 0, appended: 0, losses: None })
+        Ok(Self { spool, head, seconds: 0, room: MOST_APPENDED, losses: None })
     }
 
     pub(in crate::engine) fn add(&mut self, second: &Second, totals: &Totals) {
         self.seconds += 1;
         let line = json_line(&Line::Second(Cow::Borrowed(second)));
-        self.appended += line.len();
+        self.room = self.room.saturating_sub(line.len());
         self.spool.push(Job::Append(line.into()));
         self.refresh(totals);
     }
@@ -59,11 +62,10 @@ impl Journal {
     /// Writes the totals anew if that is due, unless they are ahead of the seconds that have been added.
     pub(in crate::engine) fn refresh(&mut self, totals: &Totals) {
         let losses = Some(totals.agents.iter().filter(|agent| agent.loss.is_some()).count());
-        if totals.booked_seconds == self.seconds && (self.appended > MOST_APPENDED || losses != self.losses) {
-            self.spool.push(Job::Replace(
-                [self.head.as_str(), &json_line(&Line::Totals(Cow::Borrowed(totals)))].concat().into(),
-            ));
-            (self.appended, self.losses) = (0, losses);
+        if totals.booked_seconds == self.seconds && (self.room == 0 || losses != self.losses) {
+            let folded = [self.head.as_str(), &json_line(&Line::Totals(Cow::Borrowed(totals)))].concat();
+            (self.room, self.losses) = (MOST_APPENDED.max(folded.len()), losses);
+            self.spool.push(Job::Replace(folded.into()));
         }
     }
 
@@ -86,12 +88,16 @@ fn replay(text: &str) -> Result<(Prologue, Totals), Mistake> {
         serde_json::from_str::<Head<'_>>(head).map_err(|error| damaged(error.to_string()))?.prologue.into_owned();
     prologue.check().map_err(|mistake| damaged(mistake.cause))?;
     let (shape, mut totals) = (prologue.shape(), Totals::new(prologue.shape(), FIRST_RECORDS, Vec::new()));
-    for line in rest.lines().map_while(|line| serde_json::from_str(line).ok()) {
-        match line {
-            Line::Totals(newer) if newer.has_shape(shape) => totals = newer.into_owned(),
-            Line::Second(second) if second.interval.fits(shape) => totals.book(&second),
+    let mut lines = rest.lines();
+    for line in &mut lines {
+        match serde_json::from_str(line) {
+            Ok(Line::Totals(newer)) if newer.has_shape(shape) => totals = newer.into_owned(),
+            Ok(Line::Second(second)) if second.interval.fits(shape) => totals.book(&second),
             _ => break,
         }
+    }
+    if let unread @ 1.. = lines.count() {
+        tracing::warn!(run = prologue.run.id, "the journal is damaged, and its last {unread} seconds are left out");
     }
     totals.ending = Ending::Aborted(totals.booked_until, Abort::ControllerEnded);
     Ok((prologue, totals))
@@ -139,7 +145,7 @@ mod tests {
                 Second { pass: Pass::Main, interval, ended: Vec::new() }
             });
             seconds.iter().for_each(|second| totals.book(second));
-            journal.appended = if first == 3 { MOST_APPENDED } else { 0 };
+            journal.room = if first == 3 { 0 } else { MOST_APPENDED };
             seconds.iter().for_each(|second| journal.add(second, &totals));
         }
         journal.finish().await.unwrap();

@@ -20,7 +20,7 @@ use journal::Journal;
 const REPORT: &str = "report.json";
 /// Goes once the report is there.
 const JOURNAL: &str = "journal.jsonl";
-/// Spares a listing the reading of every report. It is made again if it is missing or damaged.
+/// Spares a listing the reading of every report. It is made again if it is missing, damaged or older than the report.
 const ENTRY: &str = "entry.json";
 /// Held for as long as the run's controller lives.
 const LOCK: &str = "lock";
@@ -88,7 +88,12 @@ impl History {
 
     pub fn entry(&self, id: &str) -> Entry {
         let folder = self.runs.join(id);
-        let written = fs::read(folder.join(ENTRY)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let [entry_at, report_at] =
+            [ENTRY, REPORT].map(|file| fs::metadata(folder.join(file)).and_then(|file| file.modified()).ok());
+        let written = fs::read(folder.join(ENTRY))
+            .ok()
+            .filter(|_| entry_at >= report_at)
+            .and_then(|json| serde_json::from_slice(&json).ok());
         let derive = || match self.is_running(id) {
             true => journal::read(&folder.join(JOURNAL)).map(|(prologue, _)| Entry::running(&prologue)),
             false => self.read(id).map(|report| Entry::of(&report)).inspect(|entry| write_entry(&folder, entry)),

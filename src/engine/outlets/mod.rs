@@ -49,7 +49,7 @@ impl Outlets {
         self.opened = Opened {
             exporter: self.otlp.as_ref().map(|otlp| Exporter::start(otlp, prologue)).transpose()?,
             saving: self.history.as_ref().map(|history| history.begin(prologue)).transpose()?,
-            records: self.records.as_ref().map(|file| Spool::start(file.path().into())).transpose()?,
+            records: self.records.as_ref().map(|file| Spool::start(file.clone())).transpose()?,
         };
         Ok(())
     }
@@ -88,21 +88,26 @@ impl Outlets {
         if let Some(saving) = self.opened.saving.take() { saving.finish(report).await } else { Ok(()) }
     }
 
-    /// Gives the others their last figures, which may take a while. `tell` hears of a wait, or of an export that failed.
-    pub async fn close(self, report: &Report, tell: impl Fn(&str)) -> Result<(), Error> {
-        let metrics = || Arc::new(Metrics::of(report));
-        let (Opened { records, exporter, .. }, tell) = (self.opened, &tell);
+    /// Finishes the records and the export, which may take a while. `tell` hears of an export that failed.
+    pub async fn flush(&mut self, report: &Report, tell: impl Fn(&str)) -> Result<(), Error> {
+        let (records, exporter) = (self.opened.records.take(), self.opened.exporter.take());
         let export = async {
             if let Some(exporter) = exporter {
-                exporter.finish(metrics()).await.iter().for_each(|problem| tell(&format!("warning: {problem}")));
-            }
-        };
-        let scrape = async {
-            if let Some(scrape) = self.scrape {
-                scrape.finish(metrics(), tell).await;
+                exporter
+                    .finish(Metrics::of(report).into())
+                    .await
+                    .iter()
+                    .for_each(|problem| tell(&format!("warning: {problem}")));
             }
         };
         let records = async { if let Some(spool) = records { spool.finish().await } else { Ok(()) } };
-        tokio::join!(records, export, scrape).0
+        tokio::join!(records, export).0
+    }
+
+    /// Waits for the scrape that takes the final figures, if one is to be expected. `tell` hears of that wait.
+    pub async fn linger(self, report: &Report, tell: impl Fn(&str)) {
+        if let Some(scrape) = self.scrape {
+            scrape.finish(Metrics::of(report).into(), tell).await;
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::yaml::{Form, Pairs, Scalar, Texts};
 use crate::engine::Error;
 use crate::engine::host_config::HostedServer;
 use crate::engine::settings::{
-    CallSettings, HttpSettings, Settings, TargetSettings, looks_like_url, parse_agent, parse_threads,
+    CallSettings, HttpSettings, Settings, TargetSettings, looks_like_url, parse_agent, parse_agent_count, parse_threads,
 };
 
 /// Reads a value, in which parameters and the environment may stand.
@@ -229,6 +229,11 @@ impl ScenarioFile {
             settings.fleet.agents =
                 texts(&keys.agent).iter().map(|text| read(text, scope, parse_agent)).collect::<Result<_, _>>()?;
             fill(&mut settings.fleet.threads, &keys.threads, scope, parse_threads)?;
+            fill(&mut settings.fleet.expect_agents, &keys.expect_agents, scope, parse_agent_count)?;
+            fill(&mut settings.fleet.expect_within, &keys.expect_within, scope, parse_duration)?;
+        }
+        if !settings.fleet.agents.is_empty() {
+            fill(&mut settings.fleet.fleet_tls, &keys.fleet_tls, scope, self.path_beside())?;
         }
         Ok(())
     }

@@ -83,6 +83,11 @@ pub(super) struct Keys {
     /// HOST:PORT, or a list of them.
     #[serde(alias = "agents")]
     pub(super) agent: Option<Texts>,
+    /// How many agents to wait for, and how long.
+    pub(super) expect_agents: Key,
+    pub(super) expect_within: Key,
+    /// The controller's folder of certificates.
+    pub(super) fleet_tls: Key,
     pub(super) threads: Key,
 
     /// The MCP server: a URL, a name from `config`, or a map.

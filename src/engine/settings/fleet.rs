@@ -1,15 +1,33 @@
 //! Settings that say who generates the load.
 
-use crate::engine::Agents;
+use std::path::PathBuf;
+use std::time::Duration;
+
 use mcpramp_model::limits;
 use mcpramp_model::mistake::Mistake;
+use mcpramp_model::quantity::parse_duration;
+
+use super::usage;
+use crate::engine::certs::{self, Credentials};
+use crate::engine::{Agents, Error, Roster};
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Fleet")]
 pub struct FleetSettings {
-    /// An agent that shares the load; repeatable [default: one inside this process]
+    /// An agent that shares the load, or a name with an address for each; repeatable [default: one inside this process]
     #[arg(long = "agent", value_name = "HOST:PORT", value_parser = parse_agent)]
     pub agents: Vec<String>,
+    /// Wait until this many agents answer, and go without any that do not
+    #[arg(long, value_name = "N", value_parser = parse_agent_count)]
+    pub expect_agents: Option<usize>,
+    /// How long to wait for them [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub expect_within: Option<Duration>,
+    /// The controller's folder from `mcpramp certs`
+    #[arg(long, value_name = "DIR")]
+    pub fleet_tls: Option<PathBuf>,
     /// Load threads of the agent inside this process [default: one for each CPU]
     #[arg(long, value_name = "N", value_parser = parse_threads, conflicts_with = "agents")]
     pub threads: Option<u32>,
@@ -21,6 +39,12 @@ pub fn parse_threads(text: &str) -> Result<u32, Mistake> {
     text.parse().ok().filter(|threads| (1..=limits::THREADS).contains(threads)).ok_or_else(refusal)
 }
 
+pub(in crate::engine) fn parse_agent_count(text: &str) -> Result<usize, Mistake> {
+    let refusal =
+        || Mistake::new(format!("`{text}` is not a number of agents"), format!("Use 1 to {}.", limits::AGENTS));
+    text.parse().ok().filter(|count| (1..=limits::AGENTS).contains(count)).ok_or_else(refusal)
+}
+
 pub(in crate::engine) fn parse_agent(text: &str) -> Result<String, Mistake> {
     match text.rsplit_once(':') {
         Some((host, port)) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => Ok(text.into()),
@@ -29,11 +53,25 @@ pub(in crate::engine) fn parse_agent(text: &str) -> Result<String, Mistake> {
 }
 
 impl FleetSettings {
-    pub fn agents(&self) -> Agents {
-        if self.agents.is_empty() {
-            Agents::Embedded { threads: self.threads }
-        } else {
-            Agents::Separate(self.agents.clone())
+    pub fn agents(&self) -> Result<Agents, Error> {
+        if self.expect_within.is_some() && self.expect_agents.is_none() {
+            return Err(usage("--expect-within needs --expect-agents", "Say how many to wait for."));
+        }
+        match self.agents.len() {
+            0 if self.expect_agents.is_some() || self.fleet_tls.is_some() => {
+                Err(usage("--expect-agents and --fleet-tls are for separate agents", "Name them with --agent."))
+            }
+            0 => Ok(Agents::Embedded { threads: self.threads }),
+            count if count > limits::AGENTS => Err(usage("there are too many agents", "The limit is 10,000.")),
+            _ => Ok(Agents::Separate(Roster {
+                names: self.agents.clone(),
+                tls: self
+                    .fleet_tls
+                    .as_ref()
+                    .map(|folder| certs::read(folder, Credentials::for_controller))
+                    .transpose()?,
+                expected: self.expect_agents.map(|count| (count, self.expect_within.unwrap_or(DEFAULT_PATIENCE))),
+            })),
         }
     }
 }

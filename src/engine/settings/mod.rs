@@ -19,8 +19,8 @@ use mcpramp_model::rows::RowOrder;
 use mcpramp_model::scenario::{Caps, Scenario, Sessions, Watch};
 
 pub use calls::{CallSettings, InputSettings};
-pub(super) use fleet::parse_agent;
 pub use fleet::{FleetSettings, parse_threads};
+pub(super) use fleet::{parse_agent, parse_agent_count};
 pub use http::HttpSettings;
 pub use load::LoadSettings;
 pub use target::{Opened, TargetSettings, is_scenario_file, looks_like_url};
@@ -119,6 +119,6 @@ impl Settings {
             validates: !self.calls.input.no_validate,
             ..Scenario::new(run_id.clone(), seed, context, load)
         };
-        Ok((scenario, self.fleet.agents()))
+        Ok((scenario, self.fleet.agents()?))
     }
 }

@@ -1,6 +1,7 @@
 //! A scratch folder, and the processes that a test starts in it.
 
 pub(crate) mod desk;
+pub(crate) mod relay;
 pub(crate) mod scripted;
 pub(crate) mod tls;
 

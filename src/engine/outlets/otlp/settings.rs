@@ -78,6 +78,11 @@ impl Variables<'_> {
         };
         let identity =
             file("CLIENT_CERTIFICATE", files::read_certificates)?.zip(file("CLIENT_KEY", files::read_private_key)?);
+        if let (Some(alone), None) | (None, Some(alone)) =
+            (self.of_exporter(signal, "CLIENT_CERTIFICATE"), self.of_exporter(signal, "CLIENT_KEY"))
+        {
+            return Err(alone.refuse("a client certificate and its key go together", "Set both."));
+        }
         let identity = identity.map(|(certificates, key)| Identity { certificates, key });
         let (tls, mut secrets) = (
             Tls { extra_roots: file("CERTIFICATE", files::read_certificates)?, identity, insecure: false },
@@ -88,9 +93,9 @@ impl Variables<'_> {
             server: HttpServer::new(url, headers, tls, &mut secrets).map_err(Error::Usage)?,
             is_grpc,
             compresses: compression.map_or(Ok(false), |name| name.choose(&[("gzip", true), ("none", false)]))?,
-            timeout: self
-                .of_exporter(signal, "TIMEOUT")
-                .map_or(Ok(Duration::from_secs(10)), |timeout| timeout.millis())?,
+            timeout: self.of_exporter(signal, "TIMEOUT").map_or(Ok(Duration::from_secs(10)), |timeout| {
+                if timeout.1 == "0" { Ok(Duration::MAX) } else { timeout.millis() }
+            })?,
             secrets,
         }))
     }
@@ -161,6 +166,11 @@ impl Otlp {
         let (metrics, traces) = (variables.collector("METRICS", flag)?, variables.collector("TRACES", flag)?);
         if metrics.is_none() && traces.is_none() {
             return Ok(None);
+        }
+        if let Some(temporality) =
+            variables.get("EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").filter(|_| metrics.is_some())
+        {
+            temporality.choose(&[("cumulative", ())])?;
         }
         let mut resource = variables.get("RESOURCE_ATTRIBUTES").map_or(Ok(Vec::new()), |list| list.pairs())?;
         resource.extend(variables.get("SERVICE_NAME").map(|Variable(_, name)| ("service.name".into(), name)));

@@ -1,17 +1,12 @@
 //! Feeds a simulated day of intervals from 50 agents through the controller's ledger, journal and renderers.
-//!
-//!     cargo run --release --example day
 
-use std::error::Error;
 use std::time::{Duration, Instant, SystemTime};
 
 use mcpramp::engine::files::json_line;
 use mcpramp::engine::history::History;
 use mcpramp::engine::outlets::Outlets;
 use mcpramp::model::load::{LoadOptions, Pass};
-use mcpramp::model::measure::{
-    AgentTotals, Distribution, ErrorClass, ErrorGroup, Failure, Interval, Outcome, Record, RecordedStep, Shape,
-};
+use mcpramp::model::measure::{AgentTotals, ErrorClass, ErrorGroup, Failure, Interval, Outcome, Record, RecordedStep};
 use mcpramp::model::plan::Plan;
 use mcpramp::model::quantity::Rate;
 use mcpramp::model::walk::Transcript;
@@ -23,23 +18,6 @@ const AGENTS: u64 = 50;
 const SECONDS: i64 = 24 * 3600;
 /// Of one agent in one second. One of them fails.
 const CALLS: u64 = 100;
-
-/// A long tail from 2 ms to some seconds, which fills many buckets.
-fn sample_interval(shape: Shape, variant: u64) -> Interval {
-    let micros = |call: u64| 2000 * 1_000_003 / (1 + (variant * CALLS + call) * 7919 % 1_000_003).max(500);
-    let mut times: Distribution = (1..CALLS).map(micros).collect();
-    times.pack();
-    let mut interval = Interval::new(shape, 0);
-    let (instances, step) = (&mut interval.measured.workflows[0], &mut interval.measured.steps[0]);
-    (instances.offered, instances.succeeded, instances.failed, step.ok) = (CALLS, CALLS - 1, 1, CALLS - 1);
-    step.errors.add(ErrorClass::ToolError, 1);
-    for series in [&mut instances.latency, &mut step.latency, &mut step.service, &mut step.wait] {
-        series.clone_from(&times);
-    }
-    interval.measured.lag = (0..CALLS).collect();
-    interval.measured.lag.pack();
-    interval
-}
 
 /// No two intervals have the same message, and it has no digit to be grouped by.
 fn add_what_differs(interval: &mut Interval, serial: u64) {
@@ -67,15 +45,14 @@ fn add_what_differs(interval: &mut Interval, serial: u64) {
     }
 }
 
-fn peak_memory_mib() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+pub(crate) fn peak_memory_mib(process: &str) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let kib: u64 =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim_end_matches("kB").trim().parse().ok()?;
     Some(kib >> 10)
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
+pub(crate) async fn run() -> crate::Outcome {
     let (rate, duration) = (Some(Rate::per_second(AGENTS * CALLS)), Some(Duration::from_secs(SECONDS as u64)));
     let plan = Plan::sample(&LoadOptions { rate, duration, warmup: "0s".parse().ok(), ..Default::default() })?;
     let prologue = Prologue::new(&plan, None, &Transcript::default()).starting_at(SystemTime::now());
@@ -86,8 +63,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     outlets.open(&prologue)?;
     ledger.begin(Pass::Main);
 
-    let (samples, started) =
-        ((0..997).map(|variant| sample_interval(plan.shape(), variant)).collect::<Vec<_>>(), Instant::now());
+    let (samples, started) = (
+        (0..997).map(|variant| crate::samples::interval(plan.shape(), CALLS, variant)).collect::<Vec<_>>(),
+        Instant::now(),
+    );
     for serial in 0..SECONDS as u64 * AGENTS {
         let mut interval =
             Interval { second: (serial / AGENTS) as i64, ..samples[serial as usize % samples.len()].clone() };
@@ -102,7 +81,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     outlets.save(&report).await?;
     let (html, json, rendering) = (report.to_html().len(), json_line(&report).len(), started.elapsed());
 
-    let (all, peak) = (&report.instances, peak_memory_mib().ok_or("the peak of memory cannot be read")?);
+    let (all, peak) = (&report.instances, peak_memory_mib("self").ok_or("the peak of memory cannot be read")?);
     println!("{} calls, {} distinct messages, {} lost", count(all.scheduled), count(all.failed), all.lost);
     println!("merged and journalled in {merging:.1?}; reported and rendered in {rendering:.1?}");
     println!("peak memory {peak} MiB, HTML {}, JSON {}", size(html as f64), size(json as f64));
