@@ -1,7 +1,7 @@
 //! One controller's run, from its greeting to its end, over however many streams that takes.
 
 use std::future::pending;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use mcpramp_model::context::Context;
 use mcpramp_model::limits;
@@ -19,25 +19,20 @@ use crate::contract::Contract;
 use crate::crew::{Crew, News, spawn_thread};
 use crate::{advice, walk};
 
+/// An agent that gives up hands over its last intervals first, unless slow `always` steps would outlast its lease.
+const LONGEST_UNEXPLAINED_SILENCE: Duration = Duration::from_secs(3);
+
 /// One gRPC stream.
 pub(crate) struct Line {
     pub(crate) orders: Streaming<wire::Order>,
     pub(crate) notices: mpsc::UnboundedSender<wire::Notice>,
 }
 
-/// Who else has come to the agent during this run.
-pub(crate) enum Visitor {
-    /// Its own controller, on a new stream.
-    Returning(Box<Line>),
-    /// Another, which may have the agent if all that is left is to wait for an acknowledgement.
-    Rival,
-}
-
 pub(crate) struct Conversation {
     /// `None` while it is broken.
     line: Option<Line>,
-    visitors: mpsc::UnboundedReceiver<Visitor>,
-    has_rival: bool,
+    /// Those that its controller makes in place of a broken one.
+    new_lines: mpsc::UnboundedReceiver<Line>,
     welcome: Welcome,
     may_spawn: bool,
     contract: Contract,
@@ -75,25 +70,10 @@ async fn next_order(line: &mut Option<Line>) -> Result<Order, End> {
 }
 
 impl Conversation {
-    pub(crate) fn new(
-        line: Line,
-        visitors: mpsc::UnboundedReceiver<Visitor>,
-        welcome: Welcome,
-        may_spawn: bool,
-    ) -> Self {
+    pub(crate) fn new(line: Line, new_lines: mpsc::UnboundedReceiver<Line>, welcome: Welcome, may_spawn: bool) -> Self {
         line.tell(Notice::Welcome(welcome.clone()));
         let (contract, tables, partial_table) = (Contract::new(Instant::now()), Vec::new(), Vec::new());
-        Self {
-            line: Some(line),
-            visitors,
-            has_rival: false,
-            welcome,
-            may_spawn,
-            contract,
-            tables,
-            partial_table,
-            crew: None,
-        }
+        Self { line: Some(line), new_lines, welcome, may_spawn, contract, tables, partial_table, crew: None }
     }
 
     pub(crate) fn tell(&self, notice: impl Into<wire::Notice>) {
@@ -109,14 +89,24 @@ impl Conversation {
                 break end;
             }
         };
-        self.disband().await;
+        let notices = self.line.as_ref().map(|line| line.notices.clone());
+        let explain_early = async {
+            tokio::time::sleep(LONGEST_UNEXPLAINED_SILENCE).await;
+            if let (Some(notices), End::Refused(reason)) = (notices, &end) {
+                _ = notices.send(Notice::Refusal(reason.clone()).into());
+            }
+            pending().await
+        };
+        tokio::select! {
+            () = self.disband() => {}
+            () = explain_early => {}
+        }
         end
     }
 
     async fn take_turn(&mut self, shutdown: &CancellationToken) -> Result<(), End> {
-        let owes_something = self.crew.is_some() || self.contract.unacknowledged().len() > 0 && !self.has_rival;
-        let lease = self.contract.terms().filter(|_| self.crew.is_some() || self.line.is_none());
-        if self.line.is_none() && !(lease.is_some() && owes_something) {
+        let lease = self.contract.terms().filter(|_| self.crew.is_some() || self.contract.unacknowledged().len() > 0);
+        if self.line.is_none() && lease.is_none() {
             return Err(End::Abandoned);
         }
         let lapse = async {
@@ -128,23 +118,20 @@ impl Conversation {
             biased;
             () = shutdown.cancelled() => Err(shutting_down()),
             () = lapse => Err(End::Refused(advice::on_lapse())),
-            Some(visitor) = self.visitors.recv() => self.receive(visitor),
+            Some(line) = self.new_lines.recv() => {
+                self.reconnect(line);
+                Ok(())
+            }
             order = next_order(&mut self.line) => self.obey(order, shutdown).await,
             news = news => self.pass_on(news).await,
         }
     }
 
-    fn receive(&mut self, visitor: Visitor) -> Result<(), End> {
-        match visitor {
-            Visitor::Rival => self.has_rival = true,
-            Visitor::Returning(line) => {
-                tracing::info!("the controller has reconnected");
-                line.tell(Notice::Welcome(self.welcome.clone()));
-                self.contract.unacknowledged().for_each(|notice| line.tell(notice));
-                self.line = Some(*line);
-            }
-        }
-        Ok(())
+    fn reconnect(&mut self, line: Line) {
+        tracing::info!("the controller has reconnected");
+        line.tell(Notice::Welcome(self.welcome.clone()));
+        self.contract.unacknowledged().for_each(|notice| line.tell(notice));
+        self.line = Some(line);
     }
 
     fn post(&mut self, dispatch: Dispatch) {

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcpramp_model::assignment::{Assignment, Inheritance};
-use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Share, Users};
+use mcpramp_model::assignment::{Assignment, Inheritance, PLACES_PER_WORKER};
+use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Share, Timetable, Users};
 use mcpramp_model::measure::{Record, RecordedStep, millis, seconds};
 use mcpramp_model::quantity::Offset;
 use mcpramp_proto::Stop;
@@ -36,6 +36,8 @@ pub(crate) struct Pacer {
     inheritance: RefCell<Option<Inheritance>>,
     /// How many inherited shares have arrivals left.
     inherited_shares: Cell<usize>,
+    /// Those whose tenure has begun.
+    inherited_places: Cell<u64>,
     went_idle: Notify,
     spare_scratch: RefCell<Vec<Scratch>>,
     /// Set if an instance panicked. It would never leave, and the pass never end.
@@ -64,6 +66,7 @@ impl Pacer {
             stop_at,
             inheritance: RefCell::new(Some(Inheritance::default())),
             inherited_shares: Cell::new(0),
+            inherited_places: Cell::new(0),
             went_idle: Notify::new(),
             spare_scratch: RefCell::default(),
             has_crashed: Cell::new(false),
@@ -85,12 +88,21 @@ impl Pacer {
             spawn_local(async move {
                 let _alert = CrashAlert(&pacer);
                 if let Load::Open(schedule) = &pacer.worker.plan.load {
+                    pacer.wait_for(from).await;
+                    pacer.inherited_places.update(|places| places + share.places().len() as u64);
                     pacer.follow_schedule(schedule, &share, from).await;
                 }
                 pacer.inherited_shares.update(|shares| shares - 1);
                 pacer.went_idle.notify_waiters();
             });
         }
+    }
+
+    /// A cap on the whole fleet moves with the places. The default one is the agent's own.
+    fn max_in_flight(&self) -> u64 {
+        let own = self.worker.quota.max_in_flight;
+        let places = if self.worker.plan.caps.max_in_flight.is_some() { self.inherited_places.get() } else { 0 };
+        own.saturating_add(own.saturating_mul(places) / u64::from(PLACES_PER_WORKER))
     }
 
     /// Ends when every instance has, and the last interval has been handed over.
@@ -153,9 +165,21 @@ impl Pacer {
                 yield_now().await;
                 burst = 0;
             }
-            let Some(now) = self.wait_for(due).await else { return };
+            let Some(now) = self.wait_for(due).await else {
+                return self.record_overshoot(&timetable, share, from, Arrival { due, n });
+            };
             before = now;
             self.admit(self.instance(n, due, n < timetable.measured().start), seat, now);
+        }
+    }
+
+    /// Counts what was started from the instant of a cancel on, because the order came late.
+    fn record_overshoot(&self, timetable: &Timetable, share: &Share, from: Offset, unstarted: Arrival) {
+        let (stop_at, mut recorder) = (self.stop_at.get(), self.recorder.borrow_mut());
+        let started =
+            timetable.arrivals(share, stop_at.max(from).max(Offset::ZERO)).take_while(|arrival| *arrival < unstarted);
+        for Arrival { n, .. } in started.take_while(|_| stop_at != Stop::ORPHANED.at) {
+            recorder.tally(self.executor.clock.now(), false).workflows[self.worker.mix.pick(n).workflow].overshot += 1;
         }
     }
 
@@ -170,7 +194,7 @@ impl Pacer {
             Fate::Interrupted
         } else if now >= instance.due + first_step.timeout {
             Fate::TooLate
-        } else if self.recorder.borrow().active() >= self.worker.quota.max_in_flight {
+        } else if self.recorder.borrow().active() >= self.max_in_flight() {
             Fate::CrowdedOut
         } else {
             self.recorder.borrow_mut().enter(now, instance.pick.workflow);

@@ -20,7 +20,7 @@ use tonic::transport::Server;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
-use crate::conversation::{Conversation, End, Line, Visitor, breach};
+use crate::conversation::{Conversation, End, Line, breach};
 use crate::door::{self, Peer};
 use crate::platform;
 
@@ -47,7 +47,7 @@ struct Occupant {
     run_id: String,
     controller: String,
     ticket: u64,
-    visitors: mpsc::UnboundedSender<Visitor>,
+    new_lines: mpsc::UnboundedSender<Line>,
 }
 
 impl Agent {
@@ -101,6 +101,11 @@ impl Agent {
         theirs
     }
 
+    /// Returns once a controller has been let in.
+    pub async fn first_controller(&self) {
+        _ = self.occupant.subscribe().wait_for(Option::is_some).await;
+    }
+
     /// Ends any run at once, and returns when its workers and child processes are gone.
     pub async fn shut_down(&self) {
         self.shutdown.cancel();
@@ -120,17 +125,17 @@ impl Agent {
             ),
             Ok(Order::Greet { ticket: Some(ticket), .. }) => match self.occupant.borrow().as_ref() {
                 Some(occupant) if occupant.ticket == ticket => {
-                    _ = occupant.visitors.send(Visitor::Returning(line.into()));
+                    _ = occupant.new_lines.send(line);
                     return;
                 }
                 _ => Mistake::new("it no longer has this run: it was restarted, or its lease lapsed", "Check its log."),
             },
             Ok(Order::Greet { run_id, .. }) => {
-                let ((visitors, arrivals), span) =
+                let ((new_lines, receiver), span) =
                     (mpsc::unbounded_channel(), tracing::info_span!("run", id = run_id, controller));
                 let ticket = getrandom::u64().unwrap_or_default();
-                match self.occupy(Occupant { run_id, controller: controller.clone(), ticket, visitors }).await {
-                    Ok(()) => return self.host(line, arrivals, ticket).instrument(span).await,
+                match self.occupy(Occupant { run_id, controller: controller.clone(), ticket, new_lines }).await {
+                    Ok(()) => return self.host(line, receiver, ticket).instrument(span).await,
                     Err(refusal) => refusal,
                 }
             }
@@ -145,7 +150,6 @@ impl Agent {
 
     async fn occupy(&self, newcomer: Occupant) -> Result<(), Mistake> {
         // The controller before may have hung up just now.
-        self.occupant.borrow().iter().for_each(|occupant| _ = occupant.visitors.send(Visitor::Rival));
         _ = tokio::time::timeout(HANDOVER_LIMIT, self.occupant.subscribe().wait_for(Option::is_none)).await;
         let mut outcome = Ok(());
         self.occupant.send_modify(|current| match current {
@@ -162,10 +166,10 @@ impl Agent {
         outcome
     }
 
-    async fn host(&self, line: Line, visitors: mpsc::UnboundedReceiver<Visitor>, ticket: u64) {
+    async fn host(&self, line: Line, new_lines: mpsc::UnboundedReceiver<Line>, ticket: u64) {
         let host = platform::host();
         let capacity = Capacity { threads: self.threads.unwrap_or(host.cpus), sockets: platform::claim_sockets() };
-        let mut conversation = Conversation::new(line, visitors, Welcome { host, capacity, ticket }, self.may_spawn);
+        let mut conversation = Conversation::new(line, new_lines, Welcome { host, capacity, ticket }, self.may_spawn);
         match conversation.serve(&self.shutdown).await {
             End::Abandoned => tracing::info!("the controller hung up"),
             End::Refused(reason) => {

@@ -183,7 +183,7 @@ impl Stress {
     fn next_snapshot(&self, rng: &mut Rng, iteration: u32, mut tenures: Tenures) -> Tenures {
         let tenure = |rng: &mut Rng| Tenure { worker: rng.u32(..64), from: Offset(rng.i64(..)) };
         if iteration.is_multiple_of(self.iterations.div_ceil(self.datasets.max(1))) {
-            return (0..self.places).filter_map(|place| rng.bool().then(|| (place, tenure(rng)))).collect();
+            return (0..self.places).map(|_| (rng.u32(..self.places), tenure(rng))).collect();
         }
         for _ in 0..rng.u32(..=self.max_changes) {
             let place = rng.u32(..self.places);

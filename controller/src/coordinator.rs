@@ -7,17 +7,19 @@ use mcpramp_model::load::{Load, Pass};
 use mcpramp_model::measure::{Abort, AgentTotals, Ending, Interval, Merge, Second, Totals, Usage};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::{Offset, show_duration};
-use mcpramp_proto::{Dispatch, LEASE, Notice, Order, Stop};
+use mcpramp_proto::{Dispatch, LEASE, Notice, Order, Receipt, Stop};
 
 use crate::lease::{ClockReading, Lease};
 use crate::ledger::Ledger;
-use crate::progress::{Meter, Progress};
+use crate::progress::{Meter, Phase, Progress};
 use crate::publisher::Publisher;
 use crate::succession::Succession;
 
 const TICK: Duration = Duration::from_millis(100);
 /// An agent is given up this long before its lease ends, so that its heirs hear of it in time for their first arrival.
 const HANDOVER_LEAD: Duration = Duration::from_millis(250);
+/// A tick that is this late means that the controller itself was paused. It then listens as long before it judges.
+const PAUSE: Duration = Duration::from_secs(1);
 const MOST_NACKS_IN_A_ROW: u32 = 5;
 /// How long calls in flight may take after the first cancel.
 const CANCEL_GRACE: Duration = Duration::from_secs(2);
@@ -68,6 +70,11 @@ pub struct Coordinator<'a> {
     /// The latest order to stop, and when agents must have obeyed it.
     stopping: Option<(Stop, Instant)>,
     next_tick: Instant,
+    /// When the controller last came out of a pause, and how long that was.
+    pause: Option<(Instant, Duration)>,
+    is_cooling_down: bool,
+    /// Lost agents whose places no heir has confirmed yet, each with the version that moves them.
+    unconfirmed: Vec<(usize, u64)>,
     succession: Succession,
     publisher: Publisher,
     ledger: Ledger<'a>,
@@ -109,6 +116,9 @@ impl<'a> Coordinator<'a> {
             agents: recruits.iter().map(state).collect(),
             stopping: None,
             next_tick: now + TICK,
+            pause: None,
+            is_cooling_down: false,
+            unconfirmed: Vec::new(),
             succession: Succession::new(recruits.iter().map(|recruit| recruit.workers.as_slice())),
             publisher: Publisher::new(recruits.iter().map(|_| true)),
             ledger: Ledger::new(plan, recruits.into_iter().map(|recruit| recruit.totals).collect()),
@@ -173,10 +183,7 @@ impl<'a> Coordinator<'a> {
                 agent.dispatches += 1;
                 self.handle_dispatch(index, dispatch, now)
             }
-            Event::Heard(Notice::Receipt(receipt)) => match self.publisher.handle_receipt(index, receipt) {
-                ..MOST_NACKS_IN_A_ROW => return self.assign(index),
-                _ => Err("it kept refusing its assignment".into()),
-            },
+            Event::Heard(Notice::Receipt(receipt)) => self.handle_receipt(index, receipt),
             Event::Heard(_) => Err("it spoke out of turn".into()),
             Event::Failed(reason) => Err(reason),
         };
@@ -191,6 +198,20 @@ impl<'a> Coordinator<'a> {
         self.publisher.handle_reconnection(index);
         self.renew(index, now);
         self.assign(index);
+    }
+
+    fn handle_receipt(&mut self, index: usize, receipt: Receipt) -> Result<(), String> {
+        match self.publisher.handle_receipt(index, receipt) {
+            0 => {
+                for (lost, _) in self.unconfirmed.extract_if(.., |(_, version)| *version <= receipt.version) {
+                    self.ledger.totals.agents[lost].handed_over_at = Some(self.agents[lost].lease.end());
+                }
+            }
+            1..MOST_NACKS_IN_A_ROW => {}
+            _ => return Err("it kept refusing its assignment".into()),
+        }
+        self.assign(index);
+        Ok(())
     }
 
     fn handle_dispatch(&mut self, index: usize, dispatch: Dispatch, now: Instant) -> Result<(), String> {
@@ -229,22 +250,29 @@ impl<'a> Coordinator<'a> {
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
-        self.next_tick = now + TICK;
+        let lateness = now - std::mem::replace(&mut self.next_tick, now + TICK);
+        self.pause = Some((now, lateness))
+            .filter(|_| lateness >= PAUSE)
+            .or(self.pause.filter(|(ended_at, _)| now < *ended_at + LEASE));
+        let may_judge = self.pause.is_none_or(|(ended_at, _)| now >= ended_at + PAUSE);
         let schedule_end =
             self.origin + self.plan.load.duration().filter(|_| self.pass == Pass::Main).unwrap_or_default();
         let patience = self.plan.longest_instance(|_| true) + self.plan.watch.cooldown + CLOSING_LIMIT;
         for index in self.present() {
             let agent = &mut self.agents[index];
-            if agent.lease.has_lapsed_by(now + HANDOVER_LEAD) {
+            if may_judge && agent.lease.has_lapsed_by(now + HANDOVER_LEAD) {
                 let silence = || format!("it was silent for its lease of {}", show_duration(LEASE));
                 let reason = agent
                     .breakage
                     .take()
-                    .map_or_else(silence, |cause| format!("{cause}, and it was not back within its lease"));
+                    .map_or_else(silence, |cause| format!("{cause}; it was not back within its lease"));
                 self.give_up(index, reason);
-            } else if self.stopping.is_some_and(|(_, deadline)| now >= deadline) {
+            } else if may_judge && self.stopping.is_some_and(|(_, deadline)| now >= deadline) {
                 self.give_up(index, "it did not stop in time".into());
-            } else if agent.status == Status::Running && now >= agent.advanced_at.max(schedule_end) + patience {
+            } else if may_judge
+                && agent.status == Status::Running
+                && now >= agent.advanced_at.max(schedule_end) + patience
+            {
                 self.give_up(index, "it never finished".into());
             } else if agent.lease.take_need_to_redial(now) {
                 self.actions.push_back(Action::Redial(index));
@@ -287,8 +315,13 @@ impl<'a> Coordinator<'a> {
     /// Its arrivals move only from the end of the last renewal that it was sent, since it may start any before that.
     /// Users do not move, since nobody knows how far they got.
     fn give_up(&mut self, index: usize, reason: String) {
+        let reason = match self.pause.map(|(_, length)| length).filter(|length| *length >= LEASE / 2) {
+            Some(length) => format!("the controller was paused for {}s, and {reason}", length.as_secs()),
+            None => reason,
+        };
         tracing::warn!(agent = self.ledger.totals.agents[index].name, reason, "lost an agent");
-        self.ledger.totals.agents[index].loss = Some(reason);
+        // By then it has reported every instance.
+        self.ledger.totals.agents[index].loss = Some(reason).filter(|_| !self.is_cooling_down);
         self.dismiss(index, Action::HangUp(index));
         let (Load::Open(schedule), lease_end) = (&self.plan.load, self.agents[index].lease.end()) else { return };
         if self.stopping.is_none()
@@ -296,8 +329,8 @@ impl<'a> Coordinator<'a> {
             && let Some(tenures) =
                 self.succession.hand_over(index, lease_end, |heir| self.agents[heir].status == Status::Running)
         {
-            self.ledger.totals.agents[index].handed_over_at = Some(lease_end);
             self.publisher.publish(tenures);
+            self.unconfirmed.push((index, self.publisher.newest().version));
             self.present().into_iter().for_each(|heir| self.assign(heir));
         }
     }
@@ -306,6 +339,7 @@ impl<'a> Coordinator<'a> {
     fn settle(&mut self, now: Instant) {
         while let Some(second) = self.ledger.close_second() {
             let progress = self.meter.read(&second.interval, self.pass, &self.ledger.totals);
+            self.is_cooling_down = progress.phase == Phase::Cooldown;
             self.actions.push_back(Action::Show(Box::new(second), progress));
         }
         if self.stopping.is_some() {

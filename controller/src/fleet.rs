@@ -46,6 +46,13 @@ impl Fleet {
         Self { members, workers: Vec::new() }
     }
 
+    /// Leaves those that still answer, and returns whether there are any.
+    pub async fn keep_responsive(&mut self) -> bool {
+        let mut answers = join_all(self.members.iter_mut().map(Member::is_responsive)).await.into_iter();
+        self.members.retain(|_| answers.next() == Some(true));
+        !self.members.is_empty()
+    }
+
     /// The first agent walks for all.
     pub async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
         let first = self.members.first_mut().ok_or_else(|| Mistake::new("no agent is left", "Check their logs."))?;

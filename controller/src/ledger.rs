@@ -1,9 +1,12 @@
 //! Merges agents' intervals into the totals of the run.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use mcpramp_model::load::Pass;
-use mcpramp_model::measure::{AgentTotals, Collator, ErrorClass, Interval, Merge, Second, Shape, Totals, Usage};
+use mcpramp_model::measure::{
+    AgentTotals, Collator, ErrorClass, Interval, Merge, SAMPLES_PER_SECOND, Second, Shape, Totals, Usage,
+};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
 
@@ -41,6 +44,7 @@ impl<'a> Ledger<'a> {
         }
         let (instances, lag) = (interval.measured.instances(), interval.measured.lag.clone());
         let starved: u64 = interval.measured.steps.iter().map(|step| step.errors.of(ErrorClass::Generator)).sum();
+        let covered = Duration::from_secs(1) * interval.activity.samples.len() as u32 / SAMPLES_PER_SECOND as u32;
         let Interval { second, busy_percent, generator, .. } = interval;
         self.collator.add(index, interval).map_err(|error| error.to_string())?;
         self.ended.entry(second).or_insert_with(|| vec![0; self.totals.agents.len()])[index] = instances.ended();
@@ -49,7 +53,7 @@ impl<'a> Ledger<'a> {
         agent.lag.merge(&lag);
         agent.starved.merge(&starved);
         if self.pass == Pass::Main && second >= 0 {
-            agent.reported_until = Some(Offset::from_seconds(second + 1));
+            agent.reported_until = Some(Offset::from_seconds(second) + covered);
             agent.effort.get_or_insert_default().merge(&generator);
         }
         if instances.offered > 0 {

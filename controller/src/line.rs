@@ -65,7 +65,11 @@ fn trouble_of(status: &Status) -> Trouble {
             "the controller has no certificate, and the agent asks for one",
             "Add --fleet-tls.",
         )),
-        _ => Trouble::Broken(Mistake::new(format!("the connection broke: {}", root_cause(status)), CHECK_THE_NETWORK)),
+        // What the libraries say of it, such as a broken pipe, is no guide to the cause.
+        _ => {
+            tracing::info!(cause = root_cause(status), "a stream broke");
+            Trouble::Broken(Mistake::new("the connection broke, or it stopped answering", CHECK_THE_NETWORK))
+        }
     }
 }
 

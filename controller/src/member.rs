@@ -27,6 +27,8 @@ const CLOCK_READINGS: usize = 8;
 const CHUNK_BYTES: usize = 256 << 10;
 /// For one attempt to reconnect, beyond its round trips. TCP's own retries soon come too seldom to fit in a lease.
 const REDIAL_LIMIT: Duration = Duration::from_millis(700);
+/// Beyond a few round trips, for a sign of life.
+const PING_LIMIT: Duration = Duration::from_secs(2);
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Member {
@@ -101,6 +103,11 @@ impl Member {
         self.route.iter().fold(trouble.into(), |mistake: Mistake, _| mistake.at(format!("agent {}", self.name)))
     }
 
+    pub(crate) async fn is_responsive(&mut self) -> bool {
+        let is_pong = |notice| matches!(notice, Notice::Pong(_)).then_some(());
+        self.line.ask([Order::Ping], PING_LIMIT + 4 * self.clock.round_trip, is_pong).await.is_ok()
+    }
+
     pub(crate) async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
         let limit = walk.longest(ANSWER_MARGIN);
         let transcript = |notice| if let Notice::Transcript(transcript) = notice { Some(*transcript) } else { None };
@@ -148,16 +155,26 @@ impl Member {
         })
     }
 
+    /// An agent waits out its lease for its last acknowledgement, so that must get there before this process ends.
+    async fn see_off(mut self, serial: u64) -> Option<Self> {
+        let is_answer = |notice| matches!(notice, Notice::Pong(pong) if pong.renewal == serial).then_some(());
+        let limit = REDIAL_LIMIT + 2 * self.clock.round_trip;
+        self.line.ask([], limit, is_answer).await.ok().map(|()| self)
+    }
+
     /// An order that finds the stream broken is dropped: what follows a reconnection makes it good.
     async fn carry(mut self, mut orders: mpsc::UnboundedReceiver<Option<Order>>, tell: impl Fn(Event)) -> Option<Self> {
-        let (mut redialling, mut is_broken) = (None, false);
+        let (mut redialling, mut is_broken, mut serial) = (None, false, 0);
         let failure = loop {
             let redialled =
                 async { if let Some(attempts) = &mut redialling { attempts.await } else { pending().await } };
             let needs_stream = tokio::select! {
                 order = orders.recv() => match order {
-                    Some(order) => !order.is_some_and(|order| self.line.send(order)),
-                    None => return Some(self),
+                    Some(order) => {
+                        serial = if let Some(Order::Renew(renewal)) = &order { renewal.serial } else { serial };
+                        !order.is_some_and(|order| self.line.send(order))
+                    }
+                    None => return self.see_off(serial).await,
                 },
                 heard = self.line.hear(), if !is_broken => {
                     match heard {

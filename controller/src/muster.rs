@@ -50,6 +50,9 @@ impl Roster {
         let calls = async {
             loop {
                 self.call(&mut roll, run_id).await;
+                // One that came early may have gone again.
+                let mut answers = join_all(roll.present.values_mut().map(Member::is_responsive)).await.into_iter();
+                roll.present.retain(|_, _| answers.next() == Some(true));
                 for (name, Mistake { cause, .. }) in
                     roll.absent.iter().filter(|(name, why)| told.insert((name.to_string(), why.cause.clone())))
                 {

@@ -42,7 +42,17 @@ macro_rules! wire_fields {
 
 wire_fields!(Effort { cpu_us, throttled_us });
 wire_fields!(Activity { samples, worker_peak });
-wire_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, interrupted, crowded_out, latency });
+wire_fields!(InstanceTally {
+    offered,
+    succeeded,
+    partial,
+    failed,
+    dropped,
+    interrupted,
+    crowded_out,
+    overshot,
+    latency
+});
 wire_fields!(StepTally {
     ok,
     errors,

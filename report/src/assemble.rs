@@ -91,6 +91,7 @@ impl Report {
             agents,
             seconds_per_point: totals.timeline.seconds_per_point(),
             timeline: timeline(prologue, totals),
+            left_out: Vec::new(),
             histograms: Histograms {
                 latency_us: histogram(&measured.instances().latency),
                 lag_us: histogram(&measured.lag),
@@ -163,7 +164,8 @@ fn workflows(prologue: &Prologue, totals: &Totals, elapsed: Duration, steps: &[S
     let mut steps = steps.iter();
     let workflow = |(index, tally): (usize, &InstanceTally)| {
         // An agent that hears of a cancel late has started instances beyond it, and those were scheduled too.
-        let scheduled = owed.as_ref().map_or(0, |owed| owed[index]).max(tally.offered).max(tally.ended());
+        let scheduled =
+            owed.as_ref().map_or(0, |owed| owed[index] + tally.overshot).max(tally.offered).max(tally.ended());
         let instances = Instances::new(tally, scheduled, totals.workflow_peak_active[index], elapsed);
         let planned = &prologue.plan.workflows[index];
         let turns: Vec<_> =

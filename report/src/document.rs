@@ -48,6 +48,9 @@ pub struct Report {
     /// Of the first instances, the slowest, and the slowest of those that were traced; by number.
     pub records: Vec<Record<String>>,
     pub histograms: Histograms,
+    /// What was cut so that the report would fit into a log line.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

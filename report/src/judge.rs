@@ -29,7 +29,7 @@ fn what_is_missing(agent: &Agent) -> String {
     match to {
         Some(_) if agent.handed_over_at_s <= Some(0.0) => "The others took over during the warm-up.".into(),
         Some(to) => format!("Its share is missing from {from} to {to}, when the others took over."),
-        None => format!("Its share is missing from {from} on."),
+        None => format!("Its share is missing from {from} on; it may have sent load until its lease ended."),
     }
 }
 
@@ -64,7 +64,8 @@ impl Report {
 
     pub(crate) fn generator_flaws(&self) -> Vec<Flaw> {
         let (Shortfalls { late, late_after_ms, starved, .. }, lost) = (self.shortfalls.clone(), self.instances.lost);
-        let (is_closed, affected) = (self.plan.concurrency.is_some(), late + starved + lost);
+        let cut_off = if self.run.status == Status::Cancelled { 0 } else { self.instances.interrupted };
+        let (is_closed, affected) = (self.plan.concurrency.is_some(), late + starved + lost + cut_off);
         let is_too_much = affected > TOLERATED_ARRIVALS && self.is_over_one_percent(affected);
         let mut flaws = Vec::new();
         let mut add = |is_decisive, text, remedy| flaws.push(Flaw { is_decisive, text, remedy });
@@ -78,7 +79,9 @@ impl Report {
         for agent in &self.agents {
             if let Some(reason) = &agent.loss {
                 add(
-                    self.run.status == Status::Aborted || is_closed || is_too_much && self.is_over_one_percent(lost),
+                    self.run.status == Status::Aborted
+                        || is_closed
+                        || is_too_much && self.is_over_one_percent(lost + cut_off),
                     format!("Agent {} was lost: {reason}. {}", agent.name, what_is_missing(agent)),
                     "Check its log and the network, and run again.",
                 );
@@ -94,6 +97,7 @@ impl Report {
         );
         for (part, what_happened, remedy) in [
             (lost, "were never reported by their agent", "The target may have seen some of them."),
+            (cut_off, "were cut off in flight when their agent stopped", "They are missing from the latency."),
             (
                 starved,
                 "failed because the generator ran out of descriptors, ports or memory",
@@ -177,6 +181,17 @@ mod tests {
             };
             assert_eq!((judged("4users 10s", busy)[0], judged("200 10s", busy)[0]), (problems, 0));
         }
+    }
+
+    #[test]
+    fn calls_that_an_agents_shutdown_cut_off_make_a_run_invalid_and_a_late_cancel_hides_no_loss() {
+        let mut run = Simulation::new("200 10s").run(|_| {});
+        run.totals.agents[0].loss = Some("it was told to shut down".into());
+        (run.totals.measured.workflows[0].succeeded, run.totals.measured.workflows[0].interrupted) = (1900, 100);
+        assert!(!run.report().valid);
+        (run.totals.ending, run.totals.measured.workflows[0].overshot) =
+            (Ending::Cancelled(Offset::from_seconds(9)), 230);
+        assert_eq!((run.report().instances.scheduled, run.report().instances.lost), (2030, 30));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! Read [`Report`] first. `assemble` makes one from a run's [`Prologue`] and totals, `judge` says what its numbers are
 //! worth, and `observations` what they mean.
 
+mod abridge;
 mod assemble;
 mod breakdown;
 mod cleanup;

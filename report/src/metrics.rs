@@ -97,6 +97,15 @@ impl Metrics {
                 &distribution(latency.as_ref()),
             );
         }
+        // Histograms that were left out of a report are not ones without samples.
+        if report
+            .steps
+            .iter()
+            .zip(&histograms.step_latency_us)
+            .any(|(step, latency)| step.latency_ms.count > 0 && latency.is_none())
+        {
+            metrics.families.retain(|family| ![&INSTANCE_LATENCY, &CALL_LATENCY].contains(&family.metric));
+        }
         metrics.add(&LAG, &[], histogram(&distribution(histograms.lag_us.as_ref())));
         let (valid, passed) = (report.valid.into(), (report.outcome() == Outcome::Passed).into());
         for (metric, value) in [(&ACTIVE, 0.0), (&ELAPSED, report.run.elapsed_s), (&VALID, valid), (&PASSED, passed)] {

@@ -98,7 +98,8 @@ impl Report {
 
     /// 100% is one core.
     pub(crate) fn cpu_used(&self, agent: &Agent) -> String {
-        let cores = agent.cpu_s.filter(|_| self.run.elapsed_s > 0.0).map(|cpu_s| cpu_s / self.run.elapsed_s);
+        let seconds = agent.reported_until_s.unwrap_or(self.run.elapsed_s);
+        let cores = agent.cpu_s.filter(|_| seconds > 0.0).map(|cpu_s| cpu_s / seconds);
         cores.map_or_else(|| "-".into(), |cores| format!("{:.0}%", cores * 100.0))
     }
 

@@ -2,12 +2,14 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use mcpramp::engine::Error;
 use mcpramp::engine::certs::{self, Credentials};
 use mcpramp::engine::settings::parse_threads;
 use mcpramp::model::mistake::Mistake;
+use mcpramp::model::quantity::{parse_duration, show_duration};
 use tokio::net::{TcpListener, lookup_host};
 
 use super::{Exit, signals};
@@ -25,6 +27,9 @@ pub(super) struct Agent {
     /// Exit after one run
     #[arg(long)]
     once: bool,
+    /// Give up if no controller has come within this time
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    wait: Option<Duration>,
     /// The agent's folder from `mcpramp certs`; only that set's controller is then obeyed
     #[arg(long, value_name = "DIR")]
     fleet_tls: Option<PathBuf>,
@@ -65,7 +70,18 @@ impl Agent {
             cancels.next().await;
             handle.shut_down().await;
         });
-        agent.listen(listener, tls).await.map_err(|error| Error::system("cannot serve", error))?;
-        Ok(Exit::Passed)
+        let neglect = async {
+            match self.wait {
+                Some(limit) if tokio::time::timeout(limit, agent.first_controller()).await.is_err() => limit,
+                _ => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            served = agent.clone().listen(listener, tls) => served.map(|()| Exit::Passed).map_err(|error| Error::system("cannot serve", error)),
+            limit = neglect => {
+                let cause = format!("no controller came within {}", show_duration(limit));
+                Err(Error::Unreachable(Mistake::new(cause, "Check the controller's log, or raise --wait.")))
+            }
+        }
     }
 }

@@ -26,7 +26,7 @@ impl Demo {
             .html
             .get_or_insert_with(|| std::env::temp_dir().join(format!("mcpramp-demo-{run_id}.html")))
             .clone();
-        let (outputs, outlets) = (self.output.claim(&mut claims)?, self.live.claim(&mut claims).await?);
+        let (outlets, outputs) = (self.live.claim(&mut claims).await?, self.output.claim(&mut claims)?);
         let url = server::start().map_err(|error| Error::system("cannot start the demo's server", error))?;
         let mut processes = Vec::new();
         for _ in 0..2 {

@@ -21,6 +21,9 @@ pub(super) struct OutputFlags {
     /// Print the report as one line of JSON; all else goes to stderr
     #[arg(long)]
     json: bool,
+    /// For a container's log: print all on stderr, and last of all the report as one line of at most 2 MiB
+    #[arg(long, conflicts_with = "json")]
+    json_last: bool,
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -53,25 +56,34 @@ pub(super) struct LiveFlags {
     no_history: bool,
 }
 
+/// A fifth of the size at which a kubelet rotates a log.
+const LAST_LINE_BYTES: usize = 2 << 20;
+
 type Renderer = fn(&Report) -> String;
 
 pub(super) struct Outputs {
-    json: bool,
+    /// Unless stdout is taken, or must stay empty.
+    prints_summary: bool,
+    json_last: bool,
     files: Vec<(OutputFile, Renderer)>,
 }
 
 impl OutputFlags {
+    /// Comes after any other claim, since one on stdout moves the summary.
     pub(super) fn claim(&self, claims: &mut Claims) -> Result<Outputs, Error> {
-        let wanted: [(_, Renderer); 4] = [
+        let stdout = self.json.then(|| PathBuf::from("-"));
+        let wanted: [(_, Renderer); 5] = [
             (&self.out, json_line),
             (&self.html, Report::to_html),
             (&self.csv, Report::to_csv),
             (&self.prometheus, |report| Metrics::of(report).to_string()),
+            (&stdout, json_line),
         ];
         let files = wanted
             .into_iter()
             .filter_map(|(path, render)| Some(claims.claim(path.as_ref()?).map(|file| (file, render))));
-        Ok(Outputs { json: self.json, files: files.collect::<Result<_, _>>()? })
+        let files = files.collect::<Result<_, _>>()?;
+        Ok(Outputs { prints_summary: !claims.has_stdout() && !self.json_last, json_last: self.json_last, files })
     }
 }
 
@@ -111,11 +123,18 @@ impl Outputs {
     /// Each output is tried, whatever became of the others.
     pub(super) fn write(&self, report: &Report) -> Vec<Result<(), Error>> {
         let mut outcomes: Vec<_> = self.files.iter().map(|(file, render)| file.write(&render(report))).collect();
-        if self.json {
-            note(report.to_string().trim_end());
+        match self.prints_summary {
+            true => outcomes.push(print_as(report, false)),
+            false => note(report.to_string().trim_end()),
         }
-        outcomes.push(print_as(report, self.json));
         outcomes
+    }
+
+    /// A container's two streams are merged in no fixed order, so this goes where all else went.
+    pub(super) fn end_log(&self, report: &Report) {
+        if self.json_last {
+            note(json_line(&report.abridged(LAST_LINE_BYTES)).trim_end());
+        }
     }
 }
 

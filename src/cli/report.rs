@@ -22,6 +22,9 @@ pub(super) struct Report {
 impl Report {
     pub(super) fn execute(self) -> Result<Exit, Error> {
         let outputs = self.output.claim(&mut Claims::new([self.run.as_path()]))?;
-        Ok(conclude(outputs.write(&open_run(&self.run)?), Exit::Passed))
+        let report = open_run(&self.run)?;
+        let exit = conclude(outputs.write(&report), Exit::Passed);
+        outputs.end_log(&report);
+        Ok(exit)
     }
 }

@@ -43,7 +43,7 @@ impl Run {
             async |Self { settings, output, live }, opened| {
                 let (scenario, agents) = settings.scenario(opened)?;
                 let mut claims = Claims::new(settings.input_paths());
-                let (outputs, outlets) = (output.claim(&mut claims)?, live.claim(&mut claims).await?);
+                let (outlets, outputs) = (live.claim(&mut claims).await?, output.claim(&mut claims)?);
                 run_and_report(scenario, &agents, &outputs, outlets, |report| {
                     advise_cleanup(report, &settings.target, opened, matches)
                 })
@@ -69,13 +69,18 @@ pub(super) async fn run_and_report(
     outcomes.extend(outputs.write(&report));
     afterword(&report);
     let tell = |line: &str| note(&printable(line));
+    let flushed = tokio::select! {
+        flushed = outlets.flush(&report, tell) => Some(flushed),
+        _ = cancels.next() => None,
+    };
+    let exit = if flushed.is_some() { report.outcome().into() } else { Exit::Cancelled };
     tokio::select! {
-        flushed = outlets.flush(&report, tell) => outcomes.push(flushed),
-        _ = cancels.next() => return Ok(conclude(outcomes, Exit::Cancelled)),
+        () = outlets.linger(&report, tell), if flushed.is_some() => {}
+        _ = cancels.next(), if flushed.is_some() => {}
+        else => {}
     }
-    tokio::select! {
-        () = outlets.linger(&report, tell) => {}
-        _ = cancels.next() => {}
-    }
-    Ok(conclude(outcomes, report.outcome().into()))
+    outcomes.extend(flushed);
+    let exit = conclude(outcomes, exit);
+    outputs.end_log(&report);
+    Ok(exit)
 }

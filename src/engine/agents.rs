@@ -5,6 +5,9 @@ use mcpramp_controller::{Fleet, Member, Roster};
 
 use super::Error;
 
+/// Enough for the lease of an agent that was given up to lapse.
+const LAST_CALL: std::time::Duration = mcpramp_proto::LEASE;
+
 #[derive(Clone, Debug)]
 pub enum Agents {
     /// One agent in this process. It opens no port.
@@ -15,6 +18,7 @@ pub enum Agents {
 }
 
 /// Agents that have yet to be greeted.
+#[derive(Clone, Copy)]
 pub(super) enum Recruiting<'a> {
     Embedded(&'a Agent),
     Separate(&'a Roster),
@@ -36,6 +40,21 @@ impl Agents {
 }
 
 impl Recruiting<'_> {
+    /// For a teardown, which any agent can walk, even one that was lost during the load.
+    pub(super) async fn ensure_one(self, fleet: &mut Fleet, run_id: &str) -> Result<(), Error> {
+        if !fleet.keep_responsive().await {
+            *fleet = match self {
+                Self::Separate(roster) => {
+                    Recruiting::Separate(&Roster { expected: Some((1, LAST_CALL)), ..roster.clone() })
+                        .greet(run_id)
+                        .await
+                }
+                embedded => embedded.greet(run_id).await,
+            }?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn greet(self, run_id: &str) -> Result<Fleet, Error> {
         let members = match self {
             Self::Embedded(agent) => Member::embedded(agent.embed(), run_id).await.map(|member| vec![member]),

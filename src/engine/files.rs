@@ -111,6 +111,8 @@ pub struct OutputFile(PathBuf);
 /// The files that one command reads or writes. None of them may be written over another.
 pub struct Claims(Vec<(PathBuf, &'static str)>);
 
+const STDOUT: &str = "/dev/stdout";
+
 /// A link is followed, not replaced.
 fn resolved(path: &Path) -> PathBuf {
     let in_its_folder = || Some(fs::canonicalize(folder_of(path)).ok()?.join(path.file_name()?));
@@ -127,9 +129,20 @@ impl Claims {
         )
     }
 
+    pub fn has_stdout(&self) -> bool {
+        self.0.iter().any(|(claimed, _)| claimed == STDOUT)
+    }
+
     pub fn claim(&mut self, path: &Path) -> Result<OutputFile, Error> {
         let refuse = |cause: String| Error::Usage(Mistake::new(cause, "Choose another path.").at(path.display()));
-        let file = OutputFile(resolved(if path == "-" { Path::new("/dev/stdout") } else { path }));
+        if path == "-" || path == STDOUT {
+            let is_free = !self.has_stdout();
+            self.0.push((STDOUT.into(), ""));
+            return is_free
+                .then(|| OutputFile(STDOUT.into()))
+                .ok_or_else(|| refuse("two outputs would go to stdout".into()));
+        }
+        let file = OutputFile(resolved(path));
         if file.0.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(refuse("it is a folder".into()));
         }
@@ -183,7 +196,10 @@ impl OutputFile {
             true => self.open().and_then(|mut stream| stream.write_all(contents.as_bytes())),
             false => replace(&self.0, contents.as_bytes()).map(drop),
         };
-        written.map_err(|error| Error::unwritten(&self.0, error))
+        // A reader that has gone away, as `head` does, is no error.
+        written.or_else(|error| {
+            if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(Error::unwritten(&self.0, error)) }
+        })
     }
 }
 

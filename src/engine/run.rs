@@ -73,7 +73,7 @@ async fn with_plan<T>(
     cancels: impl Stream<Item = ()> + Unpin,
     observe: &impl Fn(Event<'_>),
     conduct: impl AsyncFnOnce(
-        Fleet,
+        (Fleet, Recruiting<'_>),
         Plan,
         Option<Discovery>,
         Cancels<'_, &mut (dyn Stream<Item = ()> + Unpin)>,
@@ -88,7 +88,7 @@ async fn with_plan<T>(
     let conduct = async |recruiting: Recruiting<'_>| {
         let mut cancels = Cancels { stream: &mut stream as &mut (dyn Stream<Item = ()> + Unpin), count: &count };
         let (fleet, plan, discovery) = cancels.up_to(1, plan(scenario, recruiting)).await?;
-        conduct(fleet, plan, discovery, cancels).await
+        conduct((fleet, recruiting), plan, discovery, cancels).await
     };
     agents.with(conduct).instrument(span).await
 }
@@ -152,10 +152,11 @@ pub async fn run(
 ) -> Result<Report, Error> {
     outlets.fit(&mut scenario);
     let metrics_server = scenario.target_metrics.take();
-    with_plan(scenario, agents, cancels, &observe, async |mut fleet, mut plan, discovery, mut cancels| {
+    with_plan(scenario, agents, cancels, &observe, async |(mut fleet, recruiting), mut plan, discovery, mut cancels| {
         plan.check_unique_rows().map_err(Error::Input)?;
-        let setup = set_up(&mut fleet, &mut plan, &mut cancels).await?;
+        let setup = set_up(&mut fleet, &mut plan, &mut cancels).await;
         let load = async {
+            let setup = setup?;
             if let Some((step, failure)) = setup.failure() {
                 return Err(Error::Unreachable(Mistake::new(
                     format!("the setup step `{step}` failed: {failure}"),
@@ -186,12 +187,13 @@ pub async fn run(
             Ok((prologue, totals))
         };
         let load = load.await;
-        let teardown = cancels
-            .up_to(
-                if plan.teardown.is_empty() { u32::MAX } else { 2 },
-                walk(&mut fleet, &plan.context, &plan.teardown, b""),
-            )
-            .await;
+        let teardown = async {
+            if !plan.teardown.is_empty() {
+                recruiting.ensure_one(&mut fleet, &plan.run_id).await?;
+            }
+            walk(&mut fleet, &plan.context, &plan.teardown, b"").await
+        };
+        let teardown = cancels.up_to(if plan.teardown.is_empty() { u32::MAX } else { 2 }, teardown).await;
         let teardown = teardown.map_err(|error| error.to_string());
         let (prologue, totals) = load.inspect_err(|_| {
             let reason = teardown.as_ref().map_or_else(
@@ -215,7 +217,7 @@ pub async fn try_once(
     cancels: impl Stream<Item = ()> + Unpin,
     observe: impl Fn(Event<'_>),
 ) -> Result<Trial, Error> {
-    with_plan(scenario, agents, cancels, &observe, async |mut fleet, mut plan, _, mut cancels| {
+    with_plan(scenario, agents, cancels, &observe, async |(mut fleet, _), mut plan, _, mut cancels| {
         let known: Vec<_> = plan.workflows.iter().map(|workflow| workflow.name.as_str()).collect();
         let index = workflow.map_or(Ok(0), |name| {
             let unknown = || {

@@ -209,3 +209,47 @@ fn a_run_whose_only_agent_shuts_down_is_aborted() {
     assert_eq!(report.run.status, Status::Aborted);
     assert!(report.instances.succeeded >= 9 && report.instances.scheduled < 360_000);
 }
+
+#[test]
+fn an_agent_that_no_controller_comes_to_gives_up() {
+    assert!(
+        Bench::new().cli("agent --listen 127.0.0.1:0 --once --wait 100ms").exited(3).contains("no controller came")
+    );
+}
+
+#[test]
+fn the_teardown_is_walked_by_whichever_agent_is_left_or_comes_back() {
+    let bench = Bench::new();
+    bench.write("s.yaml", "steps: [{tool: sleep, args: {ms: 20}}]\nteardown: [{tool: echo, args: {text: torn}}]");
+    let ((idle, flag), url) = (agent(&bench), bench.http_server(""));
+    let run = bench.start_load(&format!("s.yaml --url {url} -c 1 --duration 2s {} {flag}", bench.agents(1)));
+    let mut paused = bench.start_load(&format!("s.yaml --url {url} --duration 1h"));
+    paused.await_stderr("Running");
+    paused.signal(Signal::STOP);
+    wait_until(|| bench.logged("sleep").len() > 30);
+    idle.signal(Signal::KILL);
+    assert_eq!(run.finish().report(0).undone.teardown, None);
+
+    std::thread::sleep(Duration::from_secs(6));
+    paused.signal(Signal::CONT);
+    let report = paused.finish().report(7);
+    assert!(report.agents[0].loss.as_ref().unwrap().starts_with("the controller was paused"), "{report}");
+    assert_eq!((report.undone.teardown, bench.logged("echo torn").len()), (None, 2));
+}
+
+#[test]
+fn a_cap_on_the_fleet_moves_to_the_heir_and_a_loss_in_the_cooldown_costs_nothing() {
+    let bench = Bench::new();
+    let ((doomed, flag), (heir, other)) = (agent(&bench), agent(&bench));
+    let load = r#"--tool sleep --args '{"ms":1000}' --rate 20 --max-in-flight 36 --duration 9s --cooldown 1h"#;
+    let mut run = bench.start_load(&format!("{} {load} {flag} {other}", bench.http_server("")));
+    wait_until(|| !bench.logged("sleep").is_empty());
+    doomed.signal(Signal::TERM);
+    run.await_stderr("cooling down");
+    heir.signal(Signal::TERM);
+    let report = run.finish().report(7);
+    assert_eq!(
+        (report.run.status, report.agents[1].status, report.instances.dropped),
+        (Status::Completed, AgentStatus::Finished, 0)
+    );
+}

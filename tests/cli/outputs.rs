@@ -143,3 +143,14 @@ fn an_output_to_our_own_stdout_is_added_to_the_log_that_it_goes_to() {
         "{log}"
     );
 }
+
+#[test]
+fn a_log_can_end_with_the_report_and_stdout_holds_one_thing_only() {
+    let bench = Bench::new();
+    let run = |flags| bench.cli(&format!("run {} {NUMBERED} -n 5 {flags}", bench.http_server("")));
+    let logged = run("--json-last --out /dev/full");
+    let last = logged.stderr.lines().last().unwrap();
+    assert!(logged.stdout.is_empty() && bench.cli_with_input("report -", last).stdout.contains("5 of 5"));
+    assert_eq!(run("--records -").stdout.lines().count(), 5);
+    assert!(run("--json --csv -").exited(4).contains("two outputs"));
+}

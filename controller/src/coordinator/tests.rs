@@ -168,3 +168,26 @@ fn an_agent_that_answers_renewals_but_never_ends_is_given_up() {
     rig.pass(120, &[0]);
     assert_eq!(rig.losses(), ["it never finished", ""]);
 }
+
+#[test]
+fn a_controller_that_was_paused_hears_its_agents_out_and_takes_the_blame() {
+    let plan = open_plan();
+    let mut rig = Rig::new(&plan);
+    rig.pass(1, &[0, 1]);
+    rig.now += Duration::from_secs(12);
+    rig.run.handle_timeout(rig.now);
+    rig.post(0, Dispatch::Finished(Default::default()));
+    rig.run.handle(1, Event::Failed("its lease lapsed".into()), rig.now);
+    assert_eq!(rig.losses(), ["", "the controller was paused for 11s, and its lease lapsed"]);
+}
+
+#[test]
+fn a_handover_counts_once_an_heir_has_confirmed_it() {
+    let plan = open_plan();
+    let mut rig = Rig::new(&plan);
+    rig.run.handle(0, Event::Failed("it hung up".into()), rig.now);
+    assert_eq!(rig.run.totals().agents[0].handed_over_at, None);
+    let receipt = Receipt { version: 1, hash: Some(rig.run.publisher.newest().hash) };
+    rig.run.handle(1, Event::Heard(Notice::Receipt(receipt)), rig.now);
+    assert_eq!(rig.run.totals().agents[0].handed_over_at, Some(Offset::ZERO + LEASE - NOTICE));
+}

@@ -37,6 +37,8 @@ pub struct InstanceTally {
     pub interrupted: u64,
     /// Of the dropped, those for which the target left no room under a cap. The rest were too late to start.
     pub crowded_out: u64,
+    /// Of the offered, those that were due after a cancel that their agent heard of late.
+    pub overshot: u64,
     /// Of the instances that succeeded or timed out.
     pub latency: Distribution,
 }
@@ -74,7 +76,17 @@ pub struct StepTally {
 }
 
 merge_fields!(Tally { workflows, steps, lag, errors; max: last_completion });
-merge_fields!(InstanceTally { offered, succeeded, partial, failed, dropped, interrupted, crowded_out, latency });
+merge_fields!(InstanceTally {
+    offered,
+    succeeded,
+    partial,
+    failed,
+    dropped,
+    interrupted,
+    crowded_out,
+    overshot,
+    latency
+});
 merge_fields!(StepTally {
     ok,
     errors,
@@ -105,7 +117,8 @@ impl Tally {
     }
 
     pub(super) fn fits(&self, shape: Shape) -> bool {
-        let instances = self.workflows.iter().flat_map(|workflow| [workflow.offered, workflow.ended()]);
+        let instances =
+            self.workflows.iter().flat_map(|workflow| [workflow.offered, workflow.ended(), workflow.overshot]);
         let steps = self.steps.iter().flat_map(|step| [step.ok, step.skipped, step.errors.total()]);
         instances
             .chain(steps)

@@ -29,7 +29,7 @@ pub(super) fn throughput(report: &Report) -> Vec<Finding> {
             let text = format!("Throughput: {} got {achieved}/s.", counted(users, "user"));
             return Some(Level::Info.finding(text).advising("Users wait for replies; to overload it, use --rate."));
         }
-        let offered = all.scheduled as f64 / report.load_s();
+        let offered = report.timeline.iter().map(|point| point.offered).sum::<u64>() as f64 / report.load_s();
         let overall = format!("{}/s offered, {achieved}/s achieved", figure(offered));
         let advice = match Course::of(report).peak.start > 0.0 {
             true => "Confirm the most that it sustains with a steady run.",

@@ -35,10 +35,10 @@ pub(super) fn throttled(report: &Report) -> Vec<Finding> {
 pub(super) fn sockets(report: &Report) -> Vec<Finding> {
     let is_cap_lowered =
         report.shortfalls.crowded_out > 0 && report.plan.max_in_flight.is_none() && report.plan.connections.is_none();
-    let short = report
-        .agents
-        .iter()
-        .filter(|agent| agent.starved > 0 || is_cap_lowered && agent.sockets < DEFAULT_IN_FLIGHT_PER_AGENT);
+    let short = report.agents.iter().filter(|agent| {
+        agent.starved > 0
+            || is_cap_lowered && agent.sockets < DEFAULT_IN_FLIGHT_PER_AGENT.min(2 * report.connections.opened)
+    });
     let agents: Vec<_> = short
         .map(|agent| format!("{} had room for {}", clipped(&agent.name, 40), counted(agent.sockets, "connection")))
         .collect();

@@ -67,7 +67,11 @@ pub(super) fn auth(report: &Report) -> Vec<Finding> {
 pub(super) fn cleanup(report: &Report) -> Vec<Finding> {
     let steps = (report.undone.always_steps > 0)
         .then(|| format!("{} failed or could not run.", counted(report.undone.always_steps, "`always` step")));
-    let teardown = report.undone.teardown.as_ref().map(|reason| format!("The teardown was not completed: {reason}."));
+    let teardown = report
+        .undone
+        .teardown
+        .as_ref()
+        .map(|reason| format!("The teardown was not completed: {}.", reason.trim_end_matches('.')));
     steps
         .into_iter()
         .chain(teardown)

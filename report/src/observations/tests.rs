@@ -258,7 +258,7 @@ fn a_shortage_of_sockets_and_a_broken_stream_are_put_down_to_their_agent() {
     let mut report = run("10 1s", |_| {});
     report.agents.iter_mut().zip([900, 20_000, 20_000]).for_each(|(agent, sockets)| agent.sockets = sockets);
     ["sockets", "reconnections"].into_iter().for_each(|rule| is_silent(&report, rule));
-    (report.shortfalls.crowded_out, report.agents[1].reconnections) = (5, 2);
+    (report.shortfalls.crowded_out, report.connections.opened, report.agents[1].reconnections) = (5, 900, 2);
     fires(&report, "sockets", Level::Warning, ": agent-0 had room for 900 connections.");
     fires(&report, "reconnections", Level::Info, "agent-1 (2 times)");
 }

@@ -97,7 +97,11 @@ fn replay(text: &str) -> Result<(Prologue, Totals), Mistake> {
         }
     }
     if let unread @ 1.. = lines.count() {
-        tracing::warn!(run = prologue.run.id, "the journal is damaged, and its last {unread} seconds are left out");
+        tracing::warn!(
+            run = prologue.run.id,
+            "the journal is damaged, and its last {} seconds are left out",
+            unread + 1
+        );
     }
     totals.ending = Ending::Aborted(totals.booked_until, Abort::ControllerEnded);
     Ok((prologue, totals))
