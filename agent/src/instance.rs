@@ -36,7 +36,8 @@ impl Instance {
         let (worker, cookies) = (&pacer.worker, Cookies::default());
         let row = worker.row_sources[self.pick.workflow]
             .map_or(&[][..], |source| source.row(&worker.plan, self.n, self.pick));
-        let values = Values { n: self.n, row, shared: &worker.plan.context.captured, own: Vec::new() };
+        let n = worker.plan.first_number + self.n;
+        let values = Values { n, row, shared: &worker.plan.context.captured, own: Vec::new() };
         let (Scratch { draft, steps }, trace_id) =
             (scratch, pacer.recorder.borrow().keeper.trace_id(self.n, self.marks));
         let mut state = State { values, cookies: &cookies, session, trace_id, draft };

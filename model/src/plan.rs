@@ -39,6 +39,7 @@ pub struct Plan {
     /// Set if the user named no tool.
     pub choice: Option<Choice>,
     pub row_order: RowOrder,
+    pub first_number: u64,
     pub parameters: BTreeMap<String, serde_json::Value>,
     pub gates: Vec<Gate>,
     pub token_method: TokenMethod,
@@ -108,7 +109,7 @@ impl Plan {
         let weights = mix::reduce(&workflows.iter().map(|workflow| workflow.weight).collect::<Vec<_>>())?;
         let weighed = |(scenario::Workflow { name, steps, table, .. }, weight)| Workflow { name, weight, steps, table };
         let workflows = workflows.into_iter().zip(weights).map(weighed).collect();
-        let Scenario { watch, row_order, parameters, gates, token_method, .. } = scenario;
+        let Scenario { watch, row_order, first_number, parameters, gates, token_method, .. } = scenario;
         let (tables, warnings) = (tables.into(), Vec::new());
         let plan = Self {
             run_id,
@@ -123,6 +124,7 @@ impl Plan {
             teardown,
             choice,
             row_order,
+            first_number,
             parameters,
             gates,
             token_method,
@@ -138,6 +140,12 @@ impl Plan {
     /// Holds for every plan made here. An agent asks again, since it relies on this and has the plan from a peer.
     pub fn check(&self) -> Result<(), Mistake> {
         self.load.check()?;
+        if self.first_number > limits::INSTANCES {
+            return Err(Mistake::new(
+                "the runs have too many instances",
+                format!("The limit is {}.", limits::INSTANCES),
+            ));
+        }
         self.context.check(self.steps())?;
         mix::check_total(self.workflows.iter().map(|workflow| workflow.weight))?;
         if !(1..=limits::STEPS).contains(&self.steps().count())
@@ -182,6 +190,7 @@ impl Plan {
                     "Use a rate, or --requests with a warm-up that is a count.",
                 )
             })?;
+            let instances = self.first_number + instances;
             let needed = if cards == deck { instances } else { instances.div_ceil(deck) * cards };
             if needed > rows.count() {
                 let cause = format!(
@@ -226,9 +235,12 @@ impl Plan {
             let cards_of =
                 |workflows: &[Workflow]| workflows.iter().filter(shares_it).map(|workflow| workflow.weight.get()).sum();
             let is_for_all = self.workflows.iter().all(|other| shares_it(&other));
+            let (cards, deck): (u64, u64) =
+                (cards_of(&self.workflows), self.workflows.iter().map(|each| each.weight.get()).sum());
             Some(RowSource {
                 table,
-                cards: cards_of(&self.workflows),
+                first: self.first_number / deck * cards,
+                cards,
                 cards_before: cards_of(&self.workflows[..index]),
                 is_for_all,
             })
@@ -252,6 +264,8 @@ impl Plan {
 #[derive(Clone, Copy, Debug)]
 pub struct RowSource {
     table: usize,
+    /// How many rows earlier runs have drawn.
+    first: u64,
     /// In each deck of the mix: of all the workflows that draw on the table, and of those before this one.
     cards: u64,
     cards_before: u64,
@@ -261,7 +275,7 @@ pub struct RowSource {
 impl RowSource {
     pub fn row(self, plan: &Plan, n: u64, pick: Pick) -> &[u8] {
         let position = if self.is_for_all { n } else { pick.deck * self.cards + self.cards_before + pick.card };
-        plan.tables[self.table].draw(plan.row_order, plan.seed, position)
+        plan.tables[self.table].draw(plan.row_order, plan.seed, self.first + position)
     }
 }
 

@@ -25,7 +25,12 @@ impl Rate {
     pub(crate) const TICK_NANOS_PER_ARRIVAL: u128 = 3600 * MILLION as u128 * 1_000_000_000;
 
     pub const fn per_second(count: u64) -> Self {
-        Self { millionths_per_hour: count * 3600 * MILLION }
+        Self { millionths_per_hour: count.saturating_mul(3600 * MILLION) }
+    }
+
+    /// To six places.
+    pub fn nearest(per_second: f64) -> Self {
+        Self { millionths_per_hour: ((per_second * MILLION as f64).round() as u64).saturating_mul(3600) }.min(Self::MAX)
     }
 
     pub fn as_per_second(self) -> f64 {

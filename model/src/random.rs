@@ -38,7 +38,7 @@ impl Seed {
     }
 
     /// Uniform in `0.0..1.0`.
-    pub(crate) fn fraction(self, position: u64) -> f64 {
+    pub fn fraction(self, position: u64) -> f64 {
         (self.bits(position) >> 11) as f64 / (1u64 << 53) as f64
     }
 

@@ -46,6 +46,10 @@ pub struct Scenario {
     /// For the report, so with secrets masked.
     pub parameters: BTreeMap<String, serde_json::Value>,
     pub gates: Vec<Gate>,
+    /// Whether to stop once a gate is beyond recovery.
+    pub aborts_on_fail: bool,
+    /// Where `${n}` and the rows begin. It is a multiple of the size of the mix's deck.
+    pub first_number: u64,
     pub token_method: TokenMethod,
     /// Whether a sample of the arguments must fit the tools' schemas.
     pub validates: bool,
@@ -136,6 +140,8 @@ impl Scenario {
             row_order: RowOrder::default(),
             parameters: BTreeMap::new(),
             gates: Vec::new(),
+            aborts_on_fail: false,
+            first_number: 0,
             token_method: TokenMethod::default(),
             validates: true,
         }
@@ -148,6 +154,15 @@ impl Scenario {
     /// Finds what can be found without asking the server.
     pub fn check(&self) -> Result<(), Mistake> {
         self.context.check(self.steps())?;
+        if self.aborts_on_fail && self.gates.is_empty() {
+            return Err(Mistake::new("--abort-on-fail has no gate to watch", "Add one with --fail-on."));
+        }
+        if let Some(gate) =
+            self.gates.iter().find(|gate| gate.metric.is_of_discovery() && self.context.target.is_none())
+        {
+            let cause = format!("the gate {} needs an MCP server", gate.expression);
+            return Err(Mistake::new(cause, "Leave it out of a scenario of HTTP steps.").pointing_at(gate.position));
+        }
         let Caps { max_in_flight, connections, sessions, processes } = self.caps;
         let is_stdio = self.context.is_stdio();
         let (cause, remedy) = if self.context.target.is_none() && self.workflows.is_empty() {

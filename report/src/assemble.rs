@@ -14,7 +14,7 @@ use mcpramp_model::walk::Transcript;
 use crate::document::*;
 use crate::prologue::walked;
 use crate::stats::rounded;
-use crate::{Prologue, Stats, gates, observations, tokens};
+use crate::{Prologue, Stats, observations, tokens};
 
 const TOLERATED_LAG: Duration = Duration::from_millis(20);
 const INTERVALS_TO_JUDGE_SATURATION: u64 = 3;
@@ -30,14 +30,17 @@ impl Report {
         let workflows = workflows(prologue, totals, elapsed, &steps);
         let scheduled = workflows.iter().map(|workflow| workflow.instances.scheduled).sum();
         let instances = Instances::new(&measured.instances(), scheduled, totals.peak_active, elapsed);
-        let in_workflows: Vec<_> =
-            steps.iter().zip(plan.workflow_of_each_step().map(|index| &workflows[index].instances)).collect();
-        let gates =
-            prologue.gates.iter().map(|gate| gates::judge(gate, &instances, &in_workflows, elapsed.as_secs_f64()));
+        let aborted_by_gate = match totals.ending {
+            Ending::Aborted(_, Abort::Gate(place)) => prologue.gates.get(place).map(|gate| gate.expression.clone()),
+            _ => None,
+        };
         let (status, abort_reason) = match totals.ending {
             Ending::Completed => (Status::Completed, None),
             Ending::Cancelled(_) => (Status::Cancelled, None),
             Ending::Aborted(_, Abort::NoAgentLeft) => (Status::Aborted, Some("no agent was left".into())),
+            Ending::Aborted(_, Abort::Gate(_)) => {
+                (Status::Aborted, aborted_by_gate.as_ref().map(|gate| format!("the gate {gate} could no longer hold")))
+            }
             Ending::Aborted(_, Abort::ControllerEnded) => {
                 (Status::Aborted, Some("its controller ended before it did".into()))
             }
@@ -55,6 +58,7 @@ impl Report {
             run: Run {
                 status,
                 abort_reason,
+                aborted_by_gate,
                 elapsed_s: micros(elapsed) as f64 / 1e6,
                 stopped_at_s: totals.ending.stopped_at().map(measure::seconds),
                 ..run
@@ -70,7 +74,7 @@ impl Report {
             teardown: teardown.as_ref().map(walked).unwrap_or_default(),
             may_have_left_things: undone.always_steps > 0 || undone.teardown.is_some() || is_unknown,
             undone,
-            gates: gates.collect(),
+            gates: Vec::new(),
             warmup: Warmup {
                 first_call_ms: totals.first_call.map(millis),
                 scheduled: warmup.offered,
@@ -100,6 +104,7 @@ impl Report {
                 step_service_us: measured.steps.iter().map(|step| histogram(&step.service)).collect(),
             },
         };
+        report.gates = prologue.gates.iter().map(|gate| report.judge_gate(gate)).collect();
         report.judge();
         report.observations = observations::observe(&report);
         report

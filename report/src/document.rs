@@ -59,6 +59,9 @@ pub struct Run {
     pub name: String,
     pub status: Status,
     pub abort_reason: Option<String>,
+    /// The gate that could no longer hold, if that is the reason. Such a run has failed, and is not invalid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aborted_by_gate: Option<String>,
     pub seed: u64,
     /// RFC 3339, in UTC.
     pub started_at: String,
@@ -142,7 +145,7 @@ pub struct WalkedStep {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateResult {
     pub expression: String,
-    /// In milliseconds, as a share of 1, or per second.
+    /// In milliseconds, as a share of 1, per second, or in tokens.
     pub actual: Option<f64>,
     /// The same in words.
     pub shown: String,

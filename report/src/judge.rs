@@ -47,10 +47,13 @@ impl Report {
 
     pub(crate) fn judge(&mut self) {
         let decisive = |flaw: Flaw| flaw.is_decisive.then(|| format!("{} {}", flaw.text, flaw.remedy));
-        let aborted = self.run.abort_reason.iter().map(|reason| format!("The run was aborted, because {reason}."));
-        self.validity_problems = aborted.chain(self.generator_flaws().into_iter().filter_map(decisive)).collect();
+        let aborted = self.run.abort_reason.as_ref().map(|reason| format!("The run was aborted, because {reason}."));
+        let (as_failure, as_problem) =
+            if self.run.aborted_by_gate.is_some() { (aborted, None) } else { (None, aborted) };
+        self.validity_problems =
+            as_problem.into_iter().chain(self.generator_flaws().into_iter().filter_map(decisive)).collect();
         self.valid = self.validity_problems.is_empty();
-        self.failures = self.full_cap().and_then(decisive).into_iter().collect();
+        self.failures = as_failure.into_iter().chain(self.full_cap().and_then(decisive)).collect();
         let had_its_chance =
             self.instances.scheduled > self.instances.interrupted || self.run.status == Status::Completed;
         if self.instances.succeeded == 0 && had_its_chance && self.run.status != Status::Aborted {
@@ -64,7 +67,8 @@ impl Report {
 
     pub(crate) fn generator_flaws(&self) -> Vec<Flaw> {
         let (Shortfalls { late, late_after_ms, starved, .. }, lost) = (self.shortfalls.clone(), self.instances.lost);
-        let cut_off = if self.run.status == Status::Cancelled { 0 } else { self.instances.interrupted };
+        let was_stopped = self.run.status == Status::Cancelled || self.run.aborted_by_gate.is_some();
+        let cut_off = if was_stopped { 0 } else { self.instances.interrupted };
         let (is_closed, affected) = (self.plan.concurrency.is_some(), late + starved + lost + cut_off);
         let is_too_much = affected > TOLERATED_ARRIVALS && self.is_over_one_percent(affected);
         let mut flaws = Vec::new();
@@ -79,7 +83,7 @@ impl Report {
         for agent in &self.agents {
             if let Some(reason) = &agent.loss {
                 add(
-                    self.run.status == Status::Aborted
+                    self.run.status == Status::Aborted && !was_stopped
                         || is_closed
                         || is_too_much && self.is_over_one_percent(lost + cut_off),
                     format!("Agent {} was lost: {reason}. {}", agent.name, what_is_missing(agent)),

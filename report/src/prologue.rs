@@ -43,6 +43,7 @@ impl Prologue {
                 name: redactor.redact(&plan.name).into(),
                 status: Status::Aborted,
                 abort_reason: None,
+                aborted_by_gate: None,
                 seed: plan.seed.0,
                 started_at: String::new(),
                 elapsed_s: 0.0,

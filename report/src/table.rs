@@ -1,8 +1,10 @@
-//! Columns and paragraphs for a terminal.
+//! Columns and paragraphs for a terminal, and the same columns in Markdown.
 
 use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
+
+use crate::markdown::escaped;
 
 pub(crate) const WIDTH: usize = 100;
 
@@ -30,35 +32,38 @@ impl Table {
     pub(crate) fn has(&self, mark: char) -> bool {
         self.rows.iter().flat_map(|row| row.iter().skip(1)).any(|cell| cell.contains(mark))
     }
+
+    /// A column without any cell is left out.
+    fn filled_columns(&self) -> Vec<usize> {
+        let is_filled = |column: &usize| self.rows[1..].iter().any(|row| !cell(row, *column).is_empty());
+        (0..self.aligns.len()).filter(is_filled).collect()
+    }
+
+    pub(crate) fn to_markdown(&self) -> String {
+        let columns = self.filled_columns();
+        let line = |text: &dyn Fn(usize) -> String| {
+            format!("| {} |\n", columns.iter().map(|column| text(*column)).collect::<Vec<_>>().join(" | "))
+        };
+        let mut lines: Vec<_> = self.rows.iter().map(|row| line(&|column| escaped(cell(row, column)))).collect();
+        lines.insert(1, line(&|column| if self.aligns[column] == Align::Left { "---" } else { "--:" }.into()));
+        lines.concat()
+    }
 }
 
-/// A column without any cell is left out.
+fn cell(row: &[String], column: usize) -> &str {
+    row.get(column).map_or("", String::as_str)
+}
+
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = |column: usize| self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
-        let widths: Vec<_> = (0..self.aligns.len()).filter_map(width).collect();
-        let is_filled = |(column, _): &(usize, String)| {
-            self.rows[1..].iter().any(|row| row.get(*column).is_some_and(|cell| !cell.is_empty()))
-        };
+        let width = |column| self.rows.iter().map(|row| cell(row, column).width()).max().unwrap_or(0);
+        let columns: Vec<_> = self.filled_columns().into_iter().map(|column| (column, width(column))).collect();
         for row in &self.rows {
-            let pad = |((cell, align), width): ((&String, &Align), &usize)| {
-                let padding = " ".repeat(width - cell.width());
-                if *align == Align::Left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
+            let pad = |&(column, width): &(usize, usize)| {
+                let (cell, padding) = (cell(row, column), " ".repeat(width - cell(row, column).width()));
+                if self.aligns[column] == Align::Left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
             };
-            writeln!(
-                f,
-                "{}",
-                row.iter()
-                    .zip(&self.aligns)
-                    .zip(&widths)
-                    .map(pad)
-                    .enumerate()
-                    .filter(is_filled)
-                    .map(|(_, cell)| cell)
-                    .collect::<Vec<_>>()
-                    .join("  ")
-                    .trim_end()
-            )?;
+            writeln!(f, "{}", columns.iter().map(pad).collect::<Vec<_>>().join("  ").trim_end())?;
         }
         Ok(())
     }

@@ -100,7 +100,7 @@ impl Report {
         if traced.is_empty() { Ok(()) } else { write!(f, "\n{table}") }
     }
 
-    fn step_table(&self) -> Table {
+    pub(crate) fn step_table(&self) -> Table {
         let (has_workflows, has_drops) = (self.has_workflows(), self.instances.dropped > 0 && !self.has_workflows());
         let titles = ["Calls", "Failed", "Skipped", "Dropped", "Samples"]
             .map(String::from)

@@ -81,9 +81,11 @@ pub fn percent(part: u64, whole: u64) -> String {
     }
 }
 
-/// Spells out the characters that a terminal would act on, or that reorder what follows them.
+/// Spells out the characters that a terminal would act on, that reorder what follows them, or that XML forbids.
 pub fn printable(text: &str) -> String {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts = |c: char| {
+        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 

@@ -5,8 +5,8 @@ use mcpramp::engine::{Agents, Error, Roster, new_run_id};
 
 use super::output::{LiveFlags, OutputFlags};
 use super::run::run_and_report;
-use super::{Exit, note};
-use crate::demo::{AgentProcess, scenario, server};
+use super::{Exit, note, signals};
+use crate::demo::{AgentProcess, scenario};
 
 /// Run a short ramped test with two agent processes against a built-in MCP server
 #[derive(clap::Args)]
@@ -27,7 +27,8 @@ impl Demo {
             .get_or_insert_with(|| std::env::temp_dir().join(format!("mcpramp-demo-{run_id}.html")))
             .clone();
         let (outlets, outputs) = (self.live.claim(&mut claims).await?, self.output.claim(&mut claims)?);
-        let url = server::start().map_err(|error| Error::system("cannot start the demo's server", error))?;
+        let url =
+            mcpramp::demo_server::start().map_err(|error| Error::system("cannot start the demo's server", error))?;
         let mut processes = Vec::new();
         for _ in 0..2 {
             processes.push(AgentProcess::start().await.map_err(|error| Error::system("cannot start an agent", error))?);
@@ -44,6 +45,7 @@ impl Demo {
             &Agents::Separate(Roster { names: addresses, ..Roster::default() }),
             &outputs,
             outlets,
+            &mut signals::cancels()?,
             show_page,
         )
         .await;

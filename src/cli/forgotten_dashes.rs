@@ -13,7 +13,8 @@ pub(super) fn find(cli: &Command, words: &[OsString]) -> Option<Mistake> {
     let subcommand = cli
         .find_subcommand(words[position])
         .filter(|subcommand| subcommand.get_positionals().any(|arg| arg.is_last_set()))?;
-    if words.contains(&"--") {
+    // What `check` takes is a file of any name.
+    if words.contains(&"--") || subcommand.get_name() == "check" {
         return None;
     }
     let (mut ours, mut theirs, mut rest) =

@@ -2,8 +2,11 @@
 
 mod agent;
 mod call;
+mod capacity;
 mod certs;
+mod check;
 mod cleanup;
+mod compare;
 mod demo;
 mod forgotten_dashes;
 mod history;
@@ -47,6 +50,9 @@ enum Command {
     Demo(Box<demo::Demo>),
     #[command(visible_alias = "bench")]
     Run(Box<run::Run>),
+    Capacity(Box<capacity::Capacity>),
+    Check(Box<check::Check>),
+    Compare(compare::Compare),
     Try(Box<try_once::Try>),
     Cleanup(Box<cleanup::Cleanup>),
     Report(report::Report),
@@ -60,7 +66,7 @@ enum Command {
     Schema(schema::Schema),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Exit {
     Passed = 0,
     Internal = 1,
@@ -109,6 +115,9 @@ impl Cli {
             match self.command {
                 Command::Demo(demo) => demo.execute().await,
                 Command::Run(run) => run.execute(matches).await,
+                Command::Capacity(capacity) => capacity.execute(matches).await,
+                Command::Check(check) => check.execute().await,
+                Command::Compare(compare) => compare.execute(),
                 Command::Try(trial) => trial.execute(matches).await,
                 Command::Cleanup(cleanup) => cleanup.execute().await,
                 Command::Report(report) => report.execute(),
@@ -139,7 +148,7 @@ fn complain(error: &Error) -> Exit {
         Error::Unreachable(mistake) => (Exit::Unreachable, mistake),
         Error::Internal(mistake) => (Exit::Internal, mistake),
         Error::Cancelled => {
-            note("Cancelled. There is no report.");
+            note("Cancelled.");
             return Exit::Cancelled;
         }
     };

@@ -1,4 +1,4 @@
-//! Flags that say where a report goes, and sending it there.
+//! Flags that say where a report or another result goes, and sending it there.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -15,18 +15,40 @@ use serde::Serialize;
 
 use super::note;
 
-#[derive(clap::Args)]
+/// What `run`, `check` and `compare` can all give.
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Output")]
-pub(super) struct OutputFlags {
-    /// Print the report as one line of JSON; all else goes to stderr
+pub(super) struct VerdictFlags {
+    /// Print the result as one line of JSON; all else goes to stderr
     #[arg(long)]
     json: bool,
-    /// For a container's log: print all on stderr, and last of all the report as one line of at most 2 MiB
+    /// Print it as Markdown, for a pull request; all else goes to stderr
     #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Write what passed and what failed as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Output")]
+pub(super) struct HistoryFlags {
+    /// Keep no copy of a run in the history
+    #[arg(long)]
+    no_history: bool,
+}
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Output")]
+pub(super) struct OutputFlags {
+    #[command(flatten)]
+    verdict: VerdictFlags,
+    /// For a container's log: print all on stderr, and last of all the report as one line of at most 2 MiB
+    #[arg(long, conflicts_with_all = ["json", "markdown"])]
     json_last: bool,
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
-    out: Option<PathBuf>,
+    pub(super) out: Option<PathBuf>,
     /// Write it as one page with charts, which works offline
     #[arg(long, value_name = "FILE")]
     pub(super) html: Option<PathBuf>,
@@ -39,7 +61,7 @@ pub(super) struct OutputFlags {
 }
 
 /// For what only a run under way can give.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub(super) struct LiveFlags {
     /// Write every measured instance as it ends, in JSON Lines
@@ -51,39 +73,50 @@ pub(super) struct LiveFlags {
     /// Export metrics and a sample of traces to this OpenTelemetry collector [default: OTEL_EXPORTER_OTLP_ENDPOINT]
     #[arg(long, value_name = "URL")]
     otlp: Option<String>,
-    /// Keep no copy of the run in the history
-    #[arg(long)]
-    no_history: bool,
+    #[command(flatten)]
+    history: HistoryFlags,
 }
 
 /// A fifth of the size at which a kubelet rotates a log.
 const LAST_LINE_BYTES: usize = 2 << 20;
 
-type Renderer = fn(&Report) -> String;
+pub(super) type Renderer<Document> = fn(&Document) -> String;
+type Wanted<Document> = (Option<PathBuf>, Renderer<Document>);
 
-pub(super) struct Outputs {
+pub(super) struct Outputs<Document = Report> {
     /// Unless stdout is taken, or must stay empty.
     prints_summary: bool,
     json_last: bool,
-    files: Vec<(OutputFile, Renderer)>,
+    files: Vec<(OutputFile, Renderer<Document>)>,
+}
+
+pub(super) fn stdout_if(is_wanted: bool) -> Option<PathBuf> {
+    is_wanted.then(|| "-".into())
+}
+
+impl VerdictFlags {
+    pub(super) fn wanted<D>(&self, json: Renderer<D>, markdown: Renderer<D>, junit: Renderer<D>) -> [Wanted<D>; 3] {
+        [(self.junit.clone(), junit), (stdout_if(self.markdown), markdown), (stdout_if(self.json), json)]
+    }
+}
+
+impl HistoryFlags {
+    pub(super) fn claim(&self) -> Result<Option<History>, Error> {
+        (!self.no_history).then(|| History::of_user()?.claim()).transpose()
+    }
 }
 
 impl OutputFlags {
-    /// Comes after any other claim, since one on stdout moves the summary.
     pub(super) fn claim(&self, claims: &mut Claims) -> Result<Outputs, Error> {
-        let stdout = self.json.then(|| PathBuf::from("-"));
-        let wanted: [(_, Renderer); 5] = [
-            (&self.out, json_line),
-            (&self.html, Report::to_html),
-            (&self.csv, Report::to_csv),
-            (&self.prometheus, |report| Metrics::of(report).to_string()),
-            (&stdout, json_line),
+        let files: [Wanted<Report>; 4] = [
+            (self.out.clone(), json_line),
+            (self.html.clone(), Report::to_html),
+            (self.csv.clone(), Report::to_csv),
+            (self.prometheus.clone(), |report| Metrics::of(report).to_string()),
         ];
-        let files = wanted
-            .into_iter()
-            .filter_map(|(path, render)| Some(claims.claim(path.as_ref()?).map(|file| (file, render))));
-        let files = files.collect::<Result<_, _>>()?;
-        Ok(Outputs { prints_summary: !claims.has_stdout() && !self.json_last, json_last: self.json_last, files })
+        let verdicts = self.verdict.wanted(json_line, Report::to_markdown, |report| report.checklist().to_junit());
+        let outputs = Outputs::claim(files.into_iter().chain(verdicts), claims)?;
+        Ok(Outputs { prints_summary: outputs.prints_summary && !self.json_last, json_last: self.json_last, ..outputs })
     }
 }
 
@@ -103,7 +136,7 @@ impl LiveFlags {
         let mut outlets = Outlets {
             records: self.records.as_ref().map(|path| claims.claim(path)).transpose()?,
             otlp: self.otlp()?,
-            history: if self.no_history { None } else { Some(History::of_user()?.claim()?) },
+            history: self.history.claim()?,
             ..Outlets::default()
         };
         if let Some(address) = &self.metrics_listen {
@@ -119,17 +152,30 @@ impl LiveFlags {
     }
 }
 
-impl Outputs {
+impl<Document: Serialize + Display> Outputs<Document> {
+    /// Comes after any other claim, since one on stdout moves the summary.
+    pub(super) fn claim(
+        wanted: impl IntoIterator<Item = Wanted<Document>>,
+        claims: &mut Claims,
+    ) -> Result<Self, Error> {
+        let files =
+            wanted.into_iter().filter_map(|(path, render)| Some(claims.claim(&path?).map(|file| (file, render))));
+        let files = files.collect::<Result<_, _>>()?;
+        Ok(Self { prints_summary: !claims.has_stdout(), json_last: false, files })
+    }
+
     /// Each output is tried, whatever became of the others.
-    pub(super) fn write(&self, report: &Report) -> Vec<Result<(), Error>> {
-        let mut outcomes: Vec<_> = self.files.iter().map(|(file, render)| file.write(&render(report))).collect();
+    pub(super) fn write(&self, document: &Document) -> Vec<Result<(), Error>> {
+        let mut outcomes: Vec<_> = self.files.iter().map(|(file, render)| file.write(&render(document))).collect();
         match self.prints_summary {
-            true => outcomes.push(print_as(report, false)),
-            false => note(report.to_string().trim_end()),
+            true => outcomes.push(print_as(document, false)),
+            false => note(document.to_string().trim_end()),
         }
         outcomes
     }
+}
 
+impl Outputs {
     /// A container's two streams are merged in no fixed order, so this goes where all else went.
     pub(super) fn end_log(&self, report: &Report) {
         if self.json_last {

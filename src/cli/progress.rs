@@ -18,6 +18,15 @@ pub(super) struct Display {
     seconds: Cell<u64>,
 }
 
+fn announce(plan: &Plan) {
+    if let Some((chosen, skipped)) = plan.choice.as_ref().map(text::choice) {
+        note(&format!("No --tool was given, so calling: {chosen}"));
+        skipped.into_iter().for_each(|skipped| note(&format!("Skipping: {skipped}")));
+    }
+    plan.warnings.iter().for_each(|warning| note(&format!("warning: {}", printable(warning))));
+    note(&printable(&format!("Running {} at {}; seed {}", plan.name, plan.load, plan.seed.0)));
+}
+
 impl Display {
     pub(super) fn new() -> Self {
         let style = ProgressStyle::with_template("{bar:30} {prefix}\n{wide_msg}")
@@ -27,24 +36,24 @@ impl Display {
     }
 
     pub(super) fn show(&self, event: Event<'_>) {
+        let tell = |line: String| self.bar.suspend(|| note(&printable(&line)));
         match event {
-            Event::Starting(plan) => self.announce(plan),
+            Event::Starting(plan) => self.bar.suspend(|| announce(plan)),
             Event::Progress(progress) => self.update(progress),
-            Event::NotTornDown(mistake) => note(&printable(&format!("warning: the teardown failed: {mistake}"))),
-            Event::Cancelling => {
-                self.bar.suspend(|| note("Stopping. Press Ctrl-C again to give up the calls in flight."))
+            Event::NotTornDown(ref mistake) => tell(format!("warning: the teardown failed: {mistake}")),
+            Event::Cancelling => tell("Stopping. Press Ctrl-C again to give up the calls in flight.".into()),
+            Event::Aborting(gate) => tell(format!("Stopping, since {} can no longer hold.", gate.expression)),
+            Event::LeftBehind(id) => {
+                tell(format!("warning: the run {id} may have left things behind; see `mcpramp cleanup`"))
             }
+            Event::Tried(trial) => tell(format!("{}/s {trial}", text::figure(trial.rate_per_s))),
+            Event::Recovering => tell("Waiting for the target to recover".into()),
         }
-    }
-
-    fn announce(&self, plan: &Plan) {
-        if let Some((chosen, skipped)) = plan.choice.as_ref().map(text::choice) {
-            note(&format!("No --tool was given, so calling: {chosen}"));
-            skipped.into_iter().for_each(|skipped| note(&format!("Skipping: {skipped}")));
+        if let Event::Starting(_) = event {
+            self.seconds.set(0);
+            self.bar.set_position(0);
+            self.bar.set_prefix("starting");
         }
-        plan.warnings.iter().for_each(|warning| note(&format!("warning: {}", printable(warning))));
-        note(&printable(&format!("Running {} at {}; seed {}", plan.name, plan.load, plan.seed.0)));
-        self.bar.set_prefix("starting");
     }
 
     fn update(&self, progress: &Progress) {

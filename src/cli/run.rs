@@ -1,10 +1,14 @@
 //! `mcpramp run`
 
+use std::cell::Cell;
+
 use clap::ArgMatches;
-use futures_util::StreamExt;
+use futures_util::stream::LocalBoxStream;
+use futures_util::{Stream, StreamExt};
 use mcpramp::engine::files::Claims;
+use mcpramp::engine::history::make_folder_of_runs;
 use mcpramp::engine::outlets::Outlets;
-use mcpramp::engine::settings::Settings;
+use mcpramp::engine::settings::{Opened, Settings};
 use mcpramp::engine::{self, Agents, Error};
 use mcpramp::model::scenario::Scenario;
 use mcpramp::report::Report;
@@ -22,9 +26,13 @@ const EXAMPLES: &str = "Examples:
   mcpramp run tickets.yaml --set tenant=acme";
 
 /// Run a load test
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Run {
+    /// Run this many times, into the folder that --out names, for `compare`
+    #[arg(long, value_name = "N", requires = "out", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(conflicts_with_all = ["html", "csv", "prometheus", "junit", "records", "json_last", "metrics_listen"])]
+    repeat: Option<u16>,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -36,21 +44,42 @@ pub(super) struct Run {
 impl Run {
     pub(super) async fn execute(mut self, matches: &ArgMatches) -> Result<Exit, Error> {
         note_positions(&mut self.settings, matches);
-        with_opened(
-            &mut self,
-            |run| &mut run.settings.target,
-            None,
-            async |Self { settings, output, live }, opened| {
-                let (scenario, agents) = settings.scenario(opened)?;
-                let mut claims = Claims::new(settings.input_paths());
-                let (outlets, outputs) = (live.claim(&mut claims).await?, output.claim(&mut claims)?);
-                run_and_report(scenario, &agents, &outputs, outlets, |report| {
-                    advise_cleanup(report, &settings.target, opened, matches)
-                })
-                .await
-            },
-        )
-        .await
+        let (mut signals, was_cancelled) = (None, Cell::new(false));
+        let (Some(times), Some(folder)) = (self.repeat, &self.output.out) else {
+            return self.once(matches, &mut signals, &was_cancelled).await;
+        };
+        make_folder_of_runs(folder)?;
+        let mut worst = Exit::Passed;
+        for number in 1..=times {
+            note(&format!("Run {number} of {times}"));
+            let mut run = self.clone();
+            run.output.out = Some(folder.join(format!("run-{number:03}.json")));
+            worst = match run.once(matches, &mut signals, &was_cancelled).await? {
+                _ if was_cancelled.get() => return Ok(Exit::Cancelled),
+                Exit::Internal => return Ok(Exit::Internal),
+                exit => worst.max(exit),
+            };
+        }
+        Ok(worst)
+    }
+
+    /// Signals are listened for once the user has been asked for any parameters, and then without a gap between runs.
+    async fn once(
+        mut self,
+        matches: &ArgMatches,
+        signals: &mut Option<LocalBoxStream<'static, ()>>,
+        was_cancelled: &Cell<bool>,
+    ) -> Result<Exit, Error> {
+        let act = async |Self { settings, output, live, .. }: &mut Self, opened: &mut Opened| {
+            let (scenario, agents) = settings.scenario(opened)?;
+            let mut claims = Claims::new(settings.input_paths());
+            let (outlets, outputs) = (live.claim(&mut claims).await?, output.claim(&mut claims)?);
+            let listening = signals.take().map_or_else(|| signals::cancels().map(StreamExt::boxed_local), Ok)?;
+            let mut cancels = signals.insert(listening).inspect(|()| was_cancelled.set(true));
+            let afterword = |report: &Report| advise_cleanup(report, &settings.target, opened, matches);
+            run_and_report(scenario, &agents, &outputs, outlets, &mut cancels, afterword).await
+        };
+        with_opened(&mut self, |run| &mut run.settings.target, None, act).await
     }
 }
 
@@ -60,10 +89,11 @@ pub(super) async fn run_and_report(
     agents: &Agents,
     outputs: &Outputs,
     mut outlets: Outlets,
+    cancels: &mut (impl Stream<Item = ()> + Unpin),
     afterword: impl FnOnce(&Report),
 ) -> Result<Exit, Error> {
-    let (display, mut cancels) = (Display::new(), signals::cancels()?);
-    let report = engine::run(scenario, agents, &mut outlets, &mut cancels, move |event| display.show(event)).await?;
+    let display = Display::new();
+    let report = engine::run(scenario, agents, &mut outlets, &mut *cancels, move |event| display.show(event)).await?;
     note("");
     let mut outcomes = vec![outlets.save(&report).await];
     outcomes.extend(outputs.write(&report));

@@ -1,17 +1,26 @@
 //! What the commands that take a scenario have in common.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args};
 use mcpramp::engine::settings::{Opened, Settings, TargetSettings};
-use mcpramp::engine::{Error, new_run_id};
+use mcpramp::engine::{Error, Series, new_run_id};
 use mcpramp::report::Report;
 
-use super::{Exit, note};
+use super::output::HistoryFlags;
+use super::progress::Display;
+use super::{Exit, note, signals};
 
-/// Asks for a parameter, where there is someone to ask.
-fn ask(name: &str) -> Option<String> {
+/// Asks for a parameter, where there is someone to ask; and only once, however many runs there are.
+pub(super) fn ask(name: &str) -> Option<String> {
+    thread_local!(static ANSWERS: RefCell<BTreeMap<String, Option<String>>> = RefCell::default());
+    ANSWERS.with_borrow_mut(|answers| answers.entry(name.into()).or_insert_with(|| prompt(name)).clone())
+}
+
+fn prompt(name: &str) -> Option<String> {
     let mut answer = String::new();
     (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then_some(())?;
     write!(std::io::stderr(), "Value for the parameter {name}: ").ok()?;
@@ -31,6 +40,18 @@ pub(super) async fn with_opened<Flags>(
 ) -> Result<Exit, Error> {
     let mut opened = target(flags).open(run_id.map_or_else(new_run_id, Ok)?, ask)?;
     act(flags, &mut opened).await.map_err(|error| opened.locate(error))
+}
+
+/// Lends what several runs in a row share.
+pub(super) async fn in_series<T>(
+    history: &HistoryFlags,
+    conduct: impl AsyncFnOnce(&mut Series<'_>) -> T,
+) -> Result<T, Error> {
+    let (history, display, mut cancels) = (history.claim()?, Display::new(), signals::cancels()?);
+    let outcome = conduct(&mut Series { history, cancels: &mut cancels, observe: &|event| display.show(event) }).await;
+    drop(display);
+    note("");
+    Ok(outcome)
 }
 
 /// Notes the order of tools and prompts among each other.

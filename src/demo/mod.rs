@@ -1,7 +1,6 @@
-//! All that the demo needs besides the engine: a server, agent processes and a scenario.
+//! All that the demo needs besides the engine and its server: agent processes and a scenario.
 
 mod agent_process;
-pub(crate) mod server;
 
 use std::time::Duration;
 

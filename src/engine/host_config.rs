@@ -84,14 +84,14 @@ fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
 }
 
 /// Hosts write a variable of the environment as `${NAME}`, `${NAME:-default}` or `${env:NAME}`.
-fn expand(mut text: &str, scope: &mut Scope) -> Result<String, Mistake> {
+pub(super) fn expand(mut text: &str, scope: &mut Scope) -> Result<String, Mistake> {
     let mut expanded = String::new();
     while let Some((before, (variable, after))) =
         text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
         let (name, default) =
             variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default)));
-        let value = match name.strip_prefix("env:").unwrap_or(name) {
+        let value = match name.strip_prefix("env:").or(name.strip_prefix("env.")).unwrap_or(name) {
             "workspaceFolder" => ".".into(),
             name if name.contains(':') => {
                 return Err(Mistake::new(

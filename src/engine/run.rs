@@ -8,6 +8,8 @@ use futures_util::{Stream, StreamExt};
 use mcpramp_controller::{Fleet, News, Progress};
 use mcpramp_model::context::Context;
 use mcpramp_model::discovery::{Discovery, lists_needed};
+use mcpramp_model::gate::Gate;
+use mcpramp_model::measure::{Abort, Ending, Totals, Usage};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::mix::Pick;
 use mcpramp_model::plan::Plan;
@@ -15,7 +17,7 @@ use mcpramp_model::random::Seed;
 use mcpramp_model::scenario::Scenario;
 use mcpramp_model::step::Step;
 use mcpramp_model::walk::{Transcript, Walk};
-use mcpramp_report::{Prologue, Report, Trial};
+use mcpramp_report::{Prologue, RateTrial, Report, Trial, Watchdog};
 use tracing::Instrument;
 
 use super::agents::Recruiting;
@@ -31,6 +33,14 @@ pub enum Event<'a> {
     Cancelling,
     /// The teardown after a run that never started has failed.
     NotTornDown(Mistake),
+    /// Nothing new is started, since this gate can no longer hold.
+    Aborting(&'a Gate),
+    /// In a series, the run with this id may have left things on the target.
+    LeftBehind(&'a str),
+    /// A search for capacity has tried a rate.
+    Tried(&'a RateTrial),
+    /// It is waiting for the target.
+    Recovering,
 }
 
 fn random() -> Result<u64, Error> {
@@ -141,6 +151,38 @@ async fn set_up<S: Stream<Item = ()> + Unpin>(
     Ok(transcript)
 }
 
+/// Sends the load. A gate that the watchdog gives up on ends it as a first cancel would.
+async fn watched<S: Stream<Item = ()> + Unpin>(
+    fleet: &mut Fleet,
+    plan: &Plan,
+    watchdog: Option<Watchdog<'_>>,
+    Cancels { stream, count }: &mut Cancels<'_, S>,
+    readings: impl Stream<Item = Usage> + Unpin,
+    mut tell: impl FnMut(News<'_>),
+    observe: &impl Fn(Event<'_>),
+) -> Totals {
+    let (hopeless, (abort, mut aborts)) = (Cell::new(None), tokio::sync::mpsc::unbounded_channel());
+    // The user's first cancel must not count as a second, which gives up the `always` steps.
+    let by_user = stream.filter(|()| std::future::ready(hopeless.get().is_none() || count.get() > 1));
+    let by_gate = futures_util::stream::poll_fn(|context| aborts.poll_recv(context));
+    let watch = |news: News<'_>| {
+        if let (News::Second { totals, .. }, Some(watchdog), None) = (&news, &watchdog, hopeless.get())
+            && totals.ending == Ending::Completed
+            && let Some(place) = watchdog.hopeless_gate(totals)
+        {
+            hopeless.set(Some(place));
+            observe(Event::Aborting(&plan.gates[place]));
+            _ = abort.send(());
+        }
+        tell(news);
+    };
+    let mut totals = fleet.run(plan, futures_util::stream::select(by_user, by_gate), readings, watch).await;
+    if let (Ending::Cancelled(at), Some(place), 0) = (totals.ending, hopeless.get(), count.get()) {
+        totals.ending = Ending::Aborted(at, Abort::Gate(place));
+    }
+    totals
+}
+
 /// Runs a scenario. Once the load has started there is always a report, whatever goes wrong or is cancelled.
 /// The outlets are then to be given that report.
 pub async fn run(
@@ -151,7 +193,7 @@ pub async fn run(
     observe: impl Fn(Event<'_>),
 ) -> Result<Report, Error> {
     outlets.fit(&mut scenario);
-    let metrics_server = scenario.target_metrics.take();
+    let (metrics_server, aborts_on_fail) = (scenario.target_metrics.take(), scenario.aborts_on_fail);
     with_plan(scenario, agents, cancels, &observe, async |(mut fleet, recruiting), mut plan, discovery, mut cancels| {
         plan.check_unique_rows().map_err(Error::Input)?;
         let setup = set_up(&mut fleet, &mut plan, &mut cancels).await;
@@ -183,7 +225,8 @@ pub async fn run(
                 News::Progress(progress) => observe(Event::Progress(&progress)),
                 news => outlets.take(&prologue, news),
             };
-            let totals = fleet.run(&plan, &mut cancels.stream, readings, tell).await;
+            let watchdog = aborts_on_fail.then(|| Watchdog::new(&prologue));
+            let totals = watched(&mut fleet, &plan, watchdog, &mut cancels, readings, tell, &observe).await;
             Ok((prologue, totals))
         };
         let load = load.await;

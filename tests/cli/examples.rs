@@ -107,3 +107,15 @@ fn data_driven_sends_each_row_once_over_the_fleet() {
     assert_eq!((sent.len(), sent.iter().collect::<BTreeSet<_>>().len()), (8, 8));
     assert!(sent.contains(&r#"error "E42" Some(1)"#.into()), "{sent:?}");
 }
+
+#[test]
+fn the_assertions_run_against_another_server_than_their_own() {
+    let bench = Bench::new();
+    let finished = bench.cli(&format!("check '{FOLDER}/mcpramp.yaml' -- {}", bench.stdio_server("")));
+    assert!(
+        finished.stdout.contains("search/maxTokens") && finished.stdout.contains("listing/p95"),
+        "{}",
+        finished.stderr
+    );
+    assert_eq!(bench.logged("search").len(), 203);
+}

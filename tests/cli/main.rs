@@ -8,6 +8,7 @@ mod costs;
 mod examples;
 mod faults;
 mod fleet;
+mod gates;
 mod gateways;
 mod history;
 mod http2;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use curve::Segment;
-pub use options::{LoadOptions, Stage, Warmup};
+pub use options::{DEFAULT_RATE, LoadOptions, Stage, Warmup};
 pub use schedule::{Arrival, Schedule, Spacing, Timetable};
 pub use share::Share;
 pub use users::{Length, Shift, Users};
@@ -71,7 +71,7 @@ impl Load {
     }
 
     /// With the warm-up, unless only the run itself can tell.
-    pub(crate) fn instances(&self) -> Option<u64> {
+    pub fn instances(&self) -> Option<u64> {
         match self {
             Self::Open(schedule) => Some(schedule.timetable(Seed(0)).measured().end),
             Self::Closed(users) => users.measured().map(|numbers| numbers.end),

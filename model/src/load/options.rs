@@ -9,7 +9,7 @@ use super::{Length, Load, Schedule, Segment, Spacing, Users};
 use crate::mistake::Mistake;
 use crate::quantity::{Rate, parse_count, parse_duration, parse_millionths, show_duration};
 
-const DEFAULT_RATE: Rate = Rate::per_second(10);
+pub const DEFAULT_RATE: Rate = Rate::per_second(10);
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 pub(super) const DEFAULT_WARMUP_LIMIT: Duration = Duration::from_secs(10);
 

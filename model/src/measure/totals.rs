@@ -52,6 +52,8 @@ pub enum Ending {
 pub enum Abort {
     NoAgentLeft,
     ControllerEnded,
+    /// The gate at this place in the plan could no longer hold.
+    Gate(usize),
 }
 
 /// A journal has only whole seconds of the whole fleet, and so none of an agent's own measurements.

@@ -1,5 +1,6 @@
 //! The report as one page, which needs no script, font or network. The templates escape all that they are given.
 
+mod capacity;
 mod chart;
 mod plots;
 mod slices;

@@ -175,3 +175,36 @@ pub fn open_run(name: &Path) -> Result<Report, Error> {
         _ => read_report(name),
     }
 }
+
+fn reports_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder)?.map(|entry| entry.map(|entry| entry.path())).collect::<Result<Vec<_>, _>>()?;
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    Ok(paths.into_iter().filter(|path| path.extension() == Some("json".as_ref()) && !is_hidden(path)).collect())
+}
+
+/// Makes a folder for repeated runs. One that has reports is refused, since all of them would count as one side.
+pub fn make_folder_of_runs(folder: &Path) -> Result<(), Error> {
+    let (cause, remedy) = match fs::create_dir_all(folder).and_then(|()| reports_in(folder)) {
+        Ok(reports) if reports.is_empty() => return Ok(()),
+        Ok(_) => {
+            ("it already holds JSON files, which would mix with these runs".into(), "Empty it, or choose another.")
+        }
+        Err(error) => (format!("cannot make a folder there: {}", error.kind()), "Choose another path."),
+    };
+    Err(Error::Usage(Mistake::new(cause, remedy).at(folder.display())))
+}
+
+/// Opens the reports in a folder, or else one run. A copy of a run is no second run.
+pub fn open_runs(name: &Path) -> Result<Vec<Report>, Error> {
+    if !name.is_dir() {
+        return Ok(vec![open_run(name)?]);
+    }
+    let refuse = |cause: String| {
+        Error::Input(Mistake::new(cause, "Give a folder that `run --repeat N --out FOLDER` made.").at(name.display()))
+    };
+    let paths = reports_in(name).map_err(|error| refuse(format!("cannot read it: {error}")))?;
+    let mut runs = paths.iter().map(|path| read_report(path)).collect::<Result<Vec<_>, _>>()?;
+    runs.sort_by(|a, b| (&a.run.started_at, &a.run.id).cmp(&(&b.run.started_at, &b.run.id)));
+    runs.dedup();
+    if runs.is_empty() { Err(refuse("it holds no report".into())) } else { Ok(runs) }
+}

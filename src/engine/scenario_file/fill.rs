@@ -221,6 +221,7 @@ impl ScenarioFile {
             fill(&mut settings.tokens.tokenizer, &keys.tokenizer, scope, str::parse)?;
             fill(&mut settings.tokens.bytes_per_token, &keys.bytes_per_token, scope, TokenMethod::parse_estimate)?;
         }
+        settings.abort_on_fail |= keys.abort_on_fail == Some(true);
         if settings.fail_on.is_empty() {
             let gate = |text: &Text| Ok(Gate { position: text.position, ..read(text, scope, Gate::from_str)? });
             settings.fail_on = texts(&keys.fail_on).iter().map(gate).collect::<Result<_, Mistake>>()?;
@@ -275,7 +276,7 @@ impl ScenarioFile {
         }
     }
 
-    fn load(&self, scope: &mut Scope) -> Result<LoadOptions, Mistake> {
+    pub(in crate::engine) fn load(&self, scope: &mut Scope) -> Result<LoadOptions, Mistake> {
         let (keys, mut load) = (&self.keys, LoadOptions::default());
         fill(&mut load.rate, &keys.arrival_rate, scope, str::parse)?;
         fill(&mut load.arrivals, &keys.arrivals, scope, str::parse)?;

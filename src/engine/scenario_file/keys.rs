@@ -77,6 +77,8 @@ pub(super) struct Keys {
     pub(super) processes: Key,
     /// Limits that the run must keep, like "find.p95<200ms".
     pub(super) fail_on: Option<Texts>,
+    /// Stop once one of them can no longer be kept.
+    pub(super) abort_on_fail: Option<bool>,
     pub(super) bytes_per_token: Key,
     /// o200k or cl100k.
     pub(super) tokenizer: Key,

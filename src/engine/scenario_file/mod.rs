@@ -4,7 +4,7 @@ mod fill;
 mod http_step;
 mod keys;
 mod steps;
-mod yaml;
+pub(super) mod yaml;
 
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use mcpramp_model::limits;
 use mcpramp_model::mistake::{Mistake, Position, suggest};
 use mcpramp_model::secrets::Redactor;
 use mcpramp_report::text::printable;
+use serde::de::DeserializeOwned;
 use serde_saphyr::{Error as YamlError, UserMessageFormatter};
 
 use super::{Error, files};
@@ -27,14 +28,19 @@ pub fn schema() -> serde_json::Value {
     schemars::schema_for!(keys::Keys).to_value()
 }
 
+/// Returns its text too, for pointing at a line.
+pub(super) fn read_yaml<Keys: DeserializeOwned>(path: &Path) -> Result<(String, Keys), Error> {
+    let text = files::read_limited(path, limits::SCENARIO_BYTES)?;
+    let options = serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true };
+    match serde_saphyr::from_str_with_options(&text, options) {
+        Ok(keys) => Ok((text, keys)),
+        Err(error) => Err(locate(mistake_in(error.without_snippet()), path, &text, &Redactor::default())),
+    }
+}
+
 impl ScenarioFile {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        let text = files::read_limited(path, limits::SCENARIO_BYTES)?;
-        let options = serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true };
-        match serde_saphyr::from_str_with_options(&text, options) {
-            Ok(keys) => Ok(Self { path: path.into(), text, keys }),
-            Err(error) => Err(locate(mistake_in(error.without_snippet()), path, &text, &Redactor::default())),
-        }
+        read_yaml(path).map(|(text, keys)| Self { path: path.into(), text, keys })
     }
 
     pub fn path(&self) -> &Path {
@@ -85,7 +91,7 @@ fn mistake_in(error: &YamlError) -> Mistake {
     mistake.pointing_at(error.location().and_then(yaml::position))
 }
 
-fn locate(mistake: Mistake, path: &Path, text: &str, redactor: &Redactor) -> Error {
+pub(super) fn locate(mistake: Mistake, path: &Path, text: &str, redactor: &Redactor) -> Error {
     const SHOWN_AROUND: usize = 70;
     let Some(Position { line, column }) = mistake.position else { return Error::Input(mistake.at(path.display())) };
     let source = text.lines().nth(line as usize - 1).unwrap_or_default();

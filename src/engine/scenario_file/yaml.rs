@@ -12,41 +12,41 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Location, Spanned};
 
-pub(super) fn position(location: Location) -> Option<Position> {
+pub(in crate::engine) fn position(location: Location) -> Option<Position> {
     (location.line() > 0).then(|| Position { line: location.line() as u32, column: location.column() as u32 })
 }
 
-pub(super) struct Placed<T> {
-    pub(super) value: T,
-    pub(super) position: Option<Position>,
+pub(in crate::engine) struct Placed<T> {
+    pub(in crate::engine) value: T,
+    pub(in crate::engine) position: Option<Position>,
 }
 
 /// Any scalar, as its text: `20`, `20/s` and `"20"` are all read by whoever knows what they stand for.
-pub(super) struct Scalar(pub(super) Text);
+pub(in crate::engine) struct Scalar(pub(in crate::engine) Text);
 
 /// Any value, to become JSON.
-pub(super) struct Json(pub(super) Node);
+pub(in crate::engine) struct Json(pub(in crate::engine) Node);
 
 /// A map, in the order in which it was written.
-pub(super) struct Pairs<T>(pub(super) Vec<(Text, T)>);
+pub(in crate::engine) struct Pairs<T>(pub(in crate::engine) Vec<(Text, T)>);
 
 /// A value with a short form and a long one.
-pub(super) enum Form<Long> {
+pub(in crate::engine) enum Form<Long> {
     Texts(Vec<Text>),
     Long(Long),
 }
 
 /// One scalar, or a list of them.
-pub(super) type Texts = Placed<Form<NoMap>>;
+pub(in crate::engine) type Texts = Placed<Form<NoMap>>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
-pub(super) struct NoMap {}
+pub(in crate::engine) struct NoMap {}
 
 impl<Long> Placed<Form<Long>> {
     /// None for the long form.
-    pub(super) fn texts(&self) -> Vec<Text> {
+    pub(in crate::engine) fn texts(&self) -> Vec<Text> {
         let Form::Texts(texts) = &self.value else { return Vec::new() };
         texts.iter().map(|text| Text { position: text.position.or(self.position), ..text.clone() }).collect()
     }

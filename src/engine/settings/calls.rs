@@ -19,7 +19,7 @@ use crate::engine::{Error, files};
 const ARGS_HELP: &str =
     "Arguments, with ${\x1b[0mn}, ${run} and more in their strings; once for all tools and prompts, or once for each";
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "What to call")]
 pub struct CallSettings {
     /// A tool to call; repeat it for a weighted mix [default: the read-only tools that need no arguments from you]
@@ -53,7 +53,7 @@ pub struct CallSettings {
 }
 
 /// What `run` and `call` have in common.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct InputSettings {
     /// What to fill the server's forms with, like '{"approval":{"sure":true}}' [default: their own defaults]
     #[arg(long, value_name = "JSON|@FILE")]

@@ -13,7 +13,7 @@ use crate::engine::{Agents, Error, Roster};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Fleet")]
 pub struct FleetSettings {
     /// An agent that shares the load, or a name with an address for each; repeatable [default: one inside this process]

@@ -8,7 +8,7 @@ use mcpramp_model::template::{Scope, Text};
 use super::usage;
 use crate::engine::{Error, files};
 
-#[derive(clap::Args, Default, PartialEq)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "HTTP")]
 pub struct HttpSettings {
     /// A header for every request, like 'Authorization: Bearer ${env.TOKEN}'; repeatable

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcpramp_model::load::{LoadOptions, Spacing, Stage, Warmup};
 use mcpramp_model::quantity::{Rate, parse_count, parse_duration};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Load")]
 pub struct LoadSettings {
     /// Calls to start, whatever the target does: 50, 0.5/s, 600/m [default: 10/s]
@@ -44,7 +44,7 @@ pub struct LoadSettings {
 }
 
 impl LoadSettings {
-    pub(super) fn options(&self) -> LoadOptions {
+    pub(in crate::engine) fn options(&self) -> LoadOptions {
         let Self { rate, duration, ramp, ramp_up, ramp_down, arrivals, concurrency, requests, warmup, .. } = *self;
         LoadOptions {
             rate,

@@ -29,7 +29,7 @@ pub use watch::WatchSettings;
 
 use super::{Agents, Error, new_seed};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Settings {
     /// A name for the run [default: the scenario's or the tool's]
     #[arg(long)]
@@ -40,6 +40,9 @@ pub struct Settings {
     /// A limit that the run must keep, like 'p95<200ms' or 'search.errorRate<1%'; repeatable
     #[arg(long, value_name = "GATE")]
     pub fail_on: Vec<Gate>,
+    /// Stop once a gate can no longer hold, to spare the target
+    #[arg(long)]
+    pub abort_on_fail: bool,
     #[command(flatten)]
     pub calls: CallSettings,
     /// The order of data rows; unique refuses to use one twice [default: shuffled]
@@ -115,6 +118,7 @@ impl Settings {
             row_order: self.row_order.unwrap_or_default(),
             parameters: scope.parameters(),
             gates: self.fail_on.clone(),
+            aborts_on_fail: self.abort_on_fail,
             token_method: self.tokens.method(),
             validates: !self.calls.input.no_validate,
             ..Scenario::new(run_id.clone(), seed, context, load)

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpramp_model::context::Context;
+use mcpramp_model::load::DEFAULT_RATE;
 use mcpramp_model::mistake::Mistake;
-use mcpramp_model::quantity::parse_duration;
+use mcpramp_model::quantity::{Rate, parse_duration};
 use mcpramp_model::random::Seed;
 use mcpramp_model::scenario::DEFAULT_TIMEOUT;
 use mcpramp_model::target::{Capabilities, Command, Revision, Server, Target, Url, parse_url};
@@ -16,7 +17,7 @@ use crate::engine::Error;
 use crate::engine::host_config::{self, HostedServer};
 use crate::engine::scenario_file::ScenarioFile;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Target")]
 pub struct TargetSettings {
     /// The URL of an MCP server, or a scenario file
@@ -97,6 +98,12 @@ pub struct Opened {
 }
 
 impl Opened {
+    /// That of the scenario file, or else the default.
+    pub(in crate::engine) fn rate(&mut self) -> Result<Rate, Error> {
+        let load = self.file.as_ref().map(|file| file.load(&mut self.scope)).transpose().map_err(Error::Input)?;
+        Ok(load.and_then(|load| load.rate).unwrap_or(DEFAULT_RATE))
+    }
+
     /// Shows the line of a mistake that is in the scenario file.
     pub fn locate(&self, error: Error) -> Error {
         self.file.iter().fold(error, |error, file| file.locate(error, &self.scope.secrets.redactor()))

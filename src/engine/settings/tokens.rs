@@ -2,7 +2,7 @@
 
 use mcpramp_model::tokens::{TokenMethod, Tokenizer};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Tokens")]
 pub struct TokenSettings {
     /// Estimate tokens from bytes at this ratio [default: 4]

@@ -10,7 +10,7 @@ use mcpramp_model::template::{Scope, Text};
 use super::HttpSettings;
 use crate::engine::Error;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Watching the target")]
 pub struct WatchSettings {
     /// Read the target's memory and CPU from its Prometheus endpoint; a stdio server needs none

@@ -116,6 +116,10 @@ impl Bench {
         address
     }
 
+    pub(crate) fn end_background(&self) {
+        self.background.take();
+    }
+
     /// Starts the SDK's server on HTTP, and returns its URL.
     pub(crate) fn http_server(&self, options: &str) -> String {
         self.keep(self.spawn(example("sdk-server"), &format!("--http --log calls.log {options}")))

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 /// Serves on a thread of its own until the process exits. Returns the URL.
-pub(crate) fn start() -> io::Result<String> {
+pub fn start() -> io::Result<String> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let url = format!("http://{}/mcp", listener.local_addr()?);

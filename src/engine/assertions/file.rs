@@ -1,0 +1,201 @@
+//! Turns the entries of an assertions file into runs.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use mcpramp_model::context::Context;
+use mcpramp_model::gate::{Gate, Metric, Unit};
+use mcpramp_model::load::Warmup;
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::quantity::{Rate, parse_count, parse_duration, parse_millionths};
+use mcpramp_model::secrets::Redactor;
+use mcpramp_model::step::List;
+use mcpramp_model::template::Scope;
+
+use super::keys::{Defaults, Entry, Keys};
+use crate::engine::host_config::{HostedServer, expand};
+use crate::engine::scenario_file::yaml::{Pairs, Placed, Scalar};
+use crate::engine::scenario_file::{locate, read_yaml};
+use crate::engine::series::{Ask, Prepared};
+use crate::engine::settings::{LoadSettings, Settings, TargetSettings};
+use crate::engine::{Error, Visit, new_run_id};
+
+const DEFAULT_ITERATIONS: u64 = 50;
+const DEFAULT_WARMUP: Warmup = Warmup::Instances(1);
+
+pub(super) struct File {
+    pub(super) path: PathBuf,
+    text: String,
+    pub(super) keys: Keys,
+}
+
+fn text(Scalar(text): &Scalar, scope: &mut Scope) -> Result<String, Mistake> {
+    expand(&text.value, scope).map_err(|mistake| text.blame(mistake))
+}
+
+/// Reads a value, in which the environment may stand.
+pub(super) fn read<T>(
+    key: &Option<Scalar>,
+    scope: &mut Scope,
+    parse: impl Fn(&str) -> Result<T, Mistake>,
+) -> Result<Option<T>, Mistake> {
+    key.as_ref().map(|key| parse(text(key, scope)?.trim()).map_err(|mistake| key.0.blame(mistake))).transpose()
+}
+
+/// A bare number is milliseconds.
+fn with_unit(time: &str) -> String {
+    if parse_millionths(time).is_some() { format!("{}ms", time.replace(',', "")) } else { time.into() }
+}
+
+fn parse_millis(time: &str) -> Result<Duration, Mistake> {
+    parse_duration(&with_unit(time))
+}
+
+fn gates(entry: &Entry, scope: &mut Scope) -> Result<Vec<Gate>, Mistake> {
+    let limits = Metric::ALL.into_iter().zip(entry.limits()).map(|((name, metric), key)| {
+        let sign = if metric.higher_is_better() { ">=" } else { "<=" };
+        read(key, scope, |limit| {
+            format!("{name}{sign}{}", if metric.unit() == Unit::Ms { with_unit(limit) } else { limit.into() }).parse()
+        })
+    });
+    limits.filter_map(Result::transpose).collect()
+}
+
+/// The defaults are for single calls. A scenario has a load of its own.
+fn load(entry: &Entry, defaults: &Defaults, scope: &mut Scope) -> Result<LoadSettings, Mistake> {
+    let mut load = LoadSettings {
+        rate: read(&entry.rate, scope, str::parse::<Rate>)?,
+        duration: read(&entry.duration, scope, parse_duration)?,
+        requests: read(&entry.iterations, scope, parse_count)?,
+        concurrency: read(&entry.concurrency, scope, parse_count)?,
+        warmup: read(&entry.warmup, scope, str::parse)?,
+        ..LoadSettings::default()
+    };
+    if let (Some(rate), Some(requests), None) = (load.rate, load.requests, load.duration) {
+        (load.requests, load.duration) =
+            (None, Duration::try_from_secs_f64(requests as f64 / rate.as_per_second()).ok());
+    }
+    if entry.scenario.is_none() {
+        load.warmup = load.warmup.or(read(&defaults.warmup, scope, str::parse)?).or(Some(DEFAULT_WARMUP));
+        if load.rate.is_none() {
+            load.concurrency = load.concurrency.or(read(&defaults.concurrency, scope, parse_count)?).or(Some(1));
+            let iterations = read(&defaults.iterations, scope, parse_count)?.unwrap_or(DEFAULT_ITERATIONS);
+            load.requests = load.requests.or(load.duration.is_none().then_some(iterations));
+        }
+    }
+    let in_keys = |text: String| text.replace("--requests", "iterations").replace("--", "");
+    load.options().resolve().map_err(|mistake| Mistake::new(in_keys(mistake.cause), in_keys(mistake.remedy)))?;
+    Ok(load)
+}
+
+impl File {
+    pub(super) fn read(path: &Path) -> Result<Self, Error> {
+        read_yaml(path).map(|(text, keys)| Self { path: path.into(), text, keys })
+    }
+
+    pub(super) fn blame(&self, mistake: Mistake) -> Error {
+        locate(mistake, &self.path, &self.text, &Redactor::default())
+    }
+
+    /// Shows the line of a mistake that is in this file. Any other error stays as it is.
+    pub(super) fn locate(&self, error: Error) -> Error {
+        match error {
+            Error::Usage(mistake) | Error::Input(mistake) if mistake.position.is_some() => self.blame(mistake),
+            other => other,
+        }
+    }
+
+    /// Gives the server to a target that has none yet. Returns how long its opening may take.
+    fn fill_target(&self, target: &mut TargetSettings, scope: &mut Scope) -> Result<Option<Duration>, Mistake> {
+        let server = self.keys.server.as_ref();
+        let timeouts =
+            [self.keys.defaults.as_ref().map(|all| &all.timeout_ms), server.map(|own| &own.value.timeout_ms)];
+        for key in timeouts.into_iter().flatten() {
+            target.timeout = target.timeout.or(read(key, scope, parse_millis)?);
+        }
+        let Some(Placed { value: server, position }) = server else { return Ok(None) };
+        if server.url.is_some() == server.command.is_some() {
+            let remedy = "Write {url: ...} or {command: ..., args: [...]}.";
+            return Err(Mistake::new("a server has either a url or a command", remedy).pointing_at(*position));
+        }
+        if target.server_in_file.is_none() && target.names_no_server() {
+            let mut pairs = |pairs: &Option<Pairs<Scalar>>| {
+                let each = pairs.iter().flat_map(|pairs| &pairs.0);
+                each.map(|(name, value)| Ok((name.value.clone(), text(value, scope)?))).collect::<Result<_, Mistake>>()
+            };
+            let words = server.command.iter().chain(server.args.iter().flatten());
+            target.server_in_file = Some(HostedServer {
+                headers: pairs(&server.headers)?,
+                env: pairs(&server.env)?,
+                url: read(&server.url, scope, |url| mcpramp_model::target::parse_url(url).map(String::from))?,
+                command: words.map(|word| text(word, scope)).collect::<Result<_, _>>()?,
+                working_folder: Some(".".into()),
+            });
+        }
+        read(&server.connect_timeout_ms, scope, parse_millis)
+    }
+
+    /// Also lends the scope, for what is expected of the server.
+    pub(super) fn visit<T>(
+        &self,
+        settings: &Settings,
+        expect: impl FnOnce(&mut Scope) -> Result<T, Mistake>,
+    ) -> Result<(Visit, T), Error> {
+        let mut target = settings.target.clone();
+        let mut scope = target.open(new_run_id()?, |_| None)?.scope;
+        let opening = self.fill_target(&mut target, &mut scope).map_err(|mistake| self.blame(mistake))?;
+        if target.server_in_file.is_none() && target.names_no_server() {
+            return Err(
+                self.blame(Mistake::new("it names no server", "Add `server`, or give --url or a command after `--`."))
+            );
+        }
+        let (mut visit, expected) =
+            Visit::new(&target, &mut scope, |scope| expect(scope).map_err(|mistake| self.blame(mistake)))?;
+        allow_opening(&mut visit.context, opening);
+        Ok((Visit { agents: settings.fleet.agents()?, ..visit }, expected))
+    }
+
+    fn fill_calls(&self, entry: &Entry, settings: &mut Settings, scope: &mut Scope) -> Result<(), Mistake> {
+        if [&entry.tool, &entry.probe, &entry.scenario].into_iter().flatten().count() > 1 {
+            return Err(Mistake::new("an entry has one of tool, probe and scenario", "Make an entry for each."));
+        }
+        let calls = &mut settings.calls;
+        match (&entry.tool, &entry.scenario) {
+            (Some(Scalar(tool)), _) => {
+                calls.tools = vec![tool.clone()];
+                calls.args_in_file = entry.args.iter().map(|json| json.0.clone()).collect();
+            }
+            (None, None) => calls.probes = vec![read(&entry.probe, scope, str::parse)?.unwrap_or(List::Tools)],
+            (None, Some(_)) if entry.args.is_some() => {
+                return Err(Mistake::new("a scenario takes no args", "Put them in its steps."));
+            }
+            (None, Some(_)) => {}
+        }
+        settings.load = load(entry, self.keys.defaults.as_ref().unwrap_or(&Defaults::default()), scope)?;
+        Ok(())
+    }
+
+    pub(super) fn prepare(&self, entry: &Placed<Entry>, settings: &Settings, ask: Ask) -> Result<Prepared, Error> {
+        let (Placed { value: entry, position }, mut settings) = (entry, settings.clone());
+        let beside = |Scalar(path): &Scalar| self.path.with_file_name(&path.value).display().to_string();
+        (settings.name, settings.target.target) = (Some(entry.id.0.value.clone()), entry.scenario.as_ref().map(beside));
+        let (mut opening, mut own_gates) = (None, Vec::new());
+        let prepared = Prepared::new(&settings, ask, |settings, opened| {
+            let mut fill = || {
+                opening = self.fill_target(&mut settings.target, &mut opened.scope)?;
+                own_gates = gates(entry, &mut opened.scope)?;
+                self.fill_calls(entry, settings, &mut opened.scope)
+            };
+            fill().map_err(|mistake| self.blame(mistake.pointing_at(*position)))
+        });
+        let mut prepared = prepared.map_err(|error| self.locate(error))?;
+        prepared.scenario.gates.extend(own_gates);
+        allow_opening(&mut prepared.scenario.context, opening);
+        Ok(prepared)
+    }
+}
+
+/// The steps have their own timeouts by now.
+fn allow_opening(context: &mut Context, time: Option<Duration>) {
+    context.timeout = context.timeout.max(time.unwrap_or_default());
+}

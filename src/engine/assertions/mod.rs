@@ -1,0 +1,111 @@
+//! Assertions files: what a server must offer, and runs whose gates must hold.
+
+mod expectations;
+mod file;
+mod keys;
+
+use std::path::{Path, PathBuf};
+
+use mcpramp_model::mistake::Mistake;
+use mcpramp_model::tokens::TokenMethod;
+use mcpramp_report::{Check, CheckStatus, Checklist, Inspection};
+
+use super::scenario_file::yaml::Placed;
+use super::series::{Ask, Partial, Prepared, Series};
+use super::settings::Settings;
+use super::{Error, Visit};
+use expectations::{Expectations, presence};
+use file::File;
+use keys::{Entry, Expect};
+
+const USUAL_FILES: [&str; 4] = ["mcpramp.yaml", "mcp-vitals.yaml", "mcp-vitals.yml", "mcp-vitals.json"];
+
+pub struct Assertions {
+    file: File,
+    token_method: TokenMethod,
+    /// Unless there are only scenarios, which may have no MCP server at all.
+    visit: Option<(Visit, Expectations)>,
+    /// One for each entry.
+    runs: Vec<Prepared>,
+}
+
+impl Assertions {
+    /// The first of the usual files that the working folder has.
+    pub fn find() -> Result<PathBuf, Error> {
+        USUAL_FILES.into_iter().map(PathBuf::from).find(|path| path.exists()).ok_or_else(|| {
+            Error::Input(Mistake::new(
+                format!("this folder has none of {}", USUAL_FILES.join(", ")),
+                "Name the assertions file, or write one.",
+            ))
+        })
+    }
+
+    /// Finds every mistake that needs no server to be found. The settings override the file's server.
+    pub fn read(path: &Path, settings: &Settings, ask: Ask) -> Result<Self, Error> {
+        let (file, nothing) = (File::read(path)?, Expect::default());
+        let (entries, expect) = (file.entries(), file.keys.expect.as_ref().unwrap_or(&nothing));
+        if expect.is_empty() && !entries.iter().any(|entry| entry.value.asserts_something()) {
+            return Err(
+                file.blame(Mistake::new("it asserts nothing", "Add `expect`, or an entry with a limit to `latency`."))
+            );
+        }
+        let needs_visit = !expect.is_empty() || entries.iter().any(|entry| entry.value.scenario.is_none());
+        let visit = needs_visit.then(|| file.visit(settings, |scope| Expectations::new(expect, scope))).transpose()?;
+        let runs = entries.iter().map(|entry| file.prepare(entry, settings, ask)).collect::<Result<_, _>>()?;
+        Ok(Self { file, token_method: settings.tokens.method(), visit, runs })
+    }
+
+    /// After an error, that is a check of its own, and the entries that are left are skipped.
+    pub async fn run(self, series: &mut Series<'_>) -> Partial<Checklist> {
+        let (mut checks, mut found, mut ending) = (Vec::new(), None, Ok(()));
+        let broken = |name: &str, error: &Error| Check::new(name, "an answer", error.to_string(), CheckStatus::Invalid);
+        if let Some((visit, expectations)) = &self.visit {
+            ending = visit.inspect(self.token_method, &mut series.cancels).await.map(|inspection| {
+                checks = expectations.judge(found.insert(inspection));
+            });
+            checks.extend(ending.as_ref().err().map(|error| broken("server", error)));
+        }
+        for (Placed { value: entry, .. }, prepared) in self.file.entries().iter().zip(self.runs) {
+            let id = &entry.id.0.value;
+            let skipped = |reason: &str| Check::new(id, "-", reason, CheckStatus::Skipped);
+            match entry.missing_tool(found.as_ref()) {
+                _ if ending.is_err() => checks.push(skipped("not run")),
+                _ if !entry.asserts_something() => checks.push(skipped("it sets no limit")),
+                Some(missing) => checks.push(missing),
+                None => match series.run(prepared).await.map_err(|error| self.file.locate(error)) {
+                    Ok(report) => {
+                        let own = report.checklist().checks.into_iter().enumerate();
+                        // That the run itself went well is worth a line only where there is no other.
+                        let told = own.filter(|(at, check)| {
+                            *at > 0 || check.status != CheckStatus::Passed || report.gates.is_empty()
+                        });
+                        checks.extend(told.map(|(_, check)| Check { name: format!("{id}/{}", check.name), ..check }));
+                    }
+                    Err(error) => {
+                        checks.push(broken(id, &error));
+                        ending = Err(error);
+                    }
+                },
+            }
+        }
+        (Checklist::new(&self.file.path.display().to_string(), checks), ending)
+    }
+}
+
+impl File {
+    fn entries(&self) -> &[Placed<Entry>] {
+        self.keys.latency.as_deref().unwrap_or_default()
+    }
+}
+
+impl Entry {
+    fn asserts_something(&self) -> bool {
+        self.scenario.is_some() || self.limits().into_iter().any(Option::is_some)
+    }
+
+    fn missing_tool(&self, found: Option<&Inspection>) -> Option<Check> {
+        let tool = &self.tool.as_ref()?.0.value;
+        Some(presence(format!("{}/{tool}", self.id.0.value), tool, &found?.tools))
+            .filter(|check| check.status == CheckStatus::Failed)
+    }
+}

@@ -1,0 +1,89 @@
+//! Several runs from one command. Each is read anew from the settings, since its id is part of its templates.
+
+use futures_util::{Stream, StreamExt};
+use mcpramp_model::scenario::Scenario;
+use mcpramp_report::Report;
+
+use super::history::History;
+use super::outlets::Outlets;
+use super::settings::{Opened, Settings};
+use super::{Agents, Error, Event, new_run_id, run};
+
+/// Asks the user for a parameter that has no value.
+pub type Ask = fn(&str) -> Option<String>;
+
+/// A run that needs only to be started.
+pub struct Prepared {
+    pub scenario: Scenario,
+    pub agents: Agents,
+    opened: Opened,
+}
+
+impl Prepared {
+    /// `adjust` comes after any scenario file has been read, and before its load and its calls are.
+    pub fn new(
+        settings: &Settings,
+        ask: Ask,
+        adjust: impl FnOnce(&mut Settings, &mut Opened) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let mut settings = settings.clone();
+        let mut opened = settings.target.open(new_run_id()?, ask)?;
+        let made = adjust(&mut settings, &mut opened).and_then(|()| settings.scenario(&mut opened));
+        let (scenario, agents) = made.map_err(|error| opened.locate(error))?;
+        Ok(Self { scenario, agents, opened })
+    }
+
+    pub async fn run(
+        self,
+        outlets: &mut Outlets,
+        cancels: impl Stream<Item = ()> + Unpin,
+        observe: impl Fn(Event<'_>),
+    ) -> Result<Report, Error> {
+        run(self.scenario, &self.agents, outlets, cancels, observe).await.map_err(|error| self.opened.locate(error))
+    }
+}
+
+/// What the runs of one command share.
+pub struct Series<'a> {
+    pub history: Option<History>,
+    pub cancels: &'a mut (dyn Stream<Item = ()> + Unpin),
+    pub observe: &'a dyn Fn(Event<'_>),
+}
+
+/// What a series came to, and the error that broke it off, if one did.
+pub type Partial<T> = (T, Result<(), Error>);
+
+impl Series<'_> {
+    /// Any cancel ends the series, even one that came too late for its run.
+    async fn run_to(&mut self, prepared: Prepared, mut outlets: Outlets, is_shown: bool) -> Result<Report, Error> {
+        let (mut was_cancelled, observe) = (false, self.observe);
+        let cancels = (&mut self.cancels).inspect(|()| was_cancelled = true);
+        let filtered = |event: Event<'_>| {
+            if is_shown || !matches!(event, Event::Starting(_) | Event::Progress(_)) {
+                observe(event);
+            }
+        };
+        let report = prepared.run(&mut outlets, cancels, filtered).await?;
+        if report.may_have_left_things {
+            observe(Event::LeftBehind(&report.run.id));
+        }
+        outlets.save(&report).await?;
+        if was_cancelled { Err(Error::Cancelled) } else { Ok(report) }
+    }
+
+    pub(super) async fn run(&mut self, prepared: Prepared) -> Result<Report, Error> {
+        self.run_to(prepared, Outlets { history: self.history.clone(), ..Outlets::default() }, true).await
+    }
+
+    /// Without progress, and without a place in the history.
+    pub(super) async fn run_aside(&mut self, prepared: Prepared) -> Result<Report, Error> {
+        self.run_to(prepared, Outlets::default(), false).await
+    }
+
+    pub(super) async fn pause(&mut self, length: std::time::Duration) -> Result<(), Error> {
+        tokio::select! {
+            () = tokio::time::sleep(length) => Ok(()),
+            Some(()) = self.cancels.next() => Err(Error::Cancelled),
+        }
+    }
+}
