@@ -29,12 +29,13 @@ jobs:
           mcpramp compare baseline-runs current-runs --markdown >table.md \
             --fail-on 'p95>+10%' --fail-on 'errorRate>+1pp' --fail-on 'toolListTokens>+10%'
       - name: Post the table
-        if: ${{ !cancelled() && hashFiles('table.md') != '' }}
+        if: ${{ !cancelled() }}
         env:
           GH_TOKEN: ${{ github.token }}
           PULL_REQUEST: ${{ github.event.pull_request.html_url }}
           # The token of a pull request from a fork cannot comment.
           IS_OURS: ${{ github.event.pull_request.head.repo.full_name == github.repository }}
         run: |
+          [ -s table.md ] || exit 0
           cat table.md >>"$GITHUB_STEP_SUMMARY"
           if [ "$IS_OURS" = true ]; then gh pr comment "$PULL_REQUEST" --body-file table.md; fi

@@ -2,6 +2,7 @@
 
 mod cli;
 mod demo;
+mod ui;
 
 fn main() -> std::process::ExitCode {
     (cli::main() as u8).into()

@@ -297,7 +297,7 @@ impl Agent {
     }
 }
 
-fn timeline(prologue: &Prologue, totals: &Totals) -> Vec<Point> {
+pub(crate) fn timeline(prologue: &Prologue, totals: &Totals) -> Vec<Point> {
     // Offers come from the schedule where there is one, so that a late or lost agent does not move or hide them.
     let timetable =
         if let Load::Open(schedule) = &prologue.load { Some(schedule.timetable(prologue.seed())) } else { None };

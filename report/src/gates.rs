@@ -63,6 +63,7 @@ impl Report {
             }
             Metric::ErrorRate => counted((ended > 0).then(|| others as f64 / ended as f64)),
             Metric::Throughput => counted((elapsed_s > 0.0).then(|| succeeded as f64 / elapsed_s)),
+            Metric::Tokens | Metric::MaxTokens if steps.iter().all(|step| step.ok == 0) => Reading::default(),
             Metric::Tokens => {
                 let results =
                     Some(tokens().map(|(_, results)| results).sum::<f64>()).filter(|results| *results > 0.0)?;

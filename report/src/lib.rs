@@ -42,6 +42,7 @@ pub use cleanup::{Cleanup, NotRemoved};
 pub use comparison::Comparison;
 pub use contact::{Cost, Discovery, Opening, Server, ToolsList};
 pub use document::*;
+pub use html::fragments;
 pub use inspection::{Inspection, Offer};
 pub use judge::Outcome;
 pub use listing::{Entry, Listing};

@@ -48,6 +48,11 @@ impl Entry {
         }
     }
 
+    /// To the second, in UTC.
+    pub fn started(&self) -> String {
+        moment(&self.started_at)
+    }
+
     pub fn running(Prologue { run, plan, .. }: &Prologue) -> Self {
         let [id, name, started_at, target] = [&run.id, &run.name, &run.started_at, &plan.target].map(String::clone);
         Self { id, name, status: Self::RUNNING.into(), started_at, target, ..Self::default() }

@@ -39,6 +39,15 @@ impl Table {
         (0..self.aligns.len()).filter(is_filled).collect()
     }
 
+    /// The titles and then the rows, each cell with whether it is aligned left.
+    pub(crate) fn cells(&self) -> Vec<Vec<(&str, bool)>> {
+        let columns = self.filled_columns();
+        self.rows
+            .iter()
+            .map(|row| columns.iter().map(|&column| (cell(row, column), self.aligns[column] == Align::Left)).collect())
+            .collect()
+    }
+
     pub(crate) fn to_markdown(&self) -> String {
         let columns = self.filled_columns();
         let line = |text: &dyn Fn(usize) -> String| {

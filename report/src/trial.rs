@@ -90,8 +90,10 @@ impl TrialStep {
             }),
         }
     }
+}
 
-    fn write(&self, f: &mut Formatter<'_>, section: &str) -> fmt::Result {
+impl Display for TrialStep {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let outcome = match (&self.skipped, &self.error) {
             (Some(reason), _) => format!("skipped: {reason}"),
             (_, error) => format!(
@@ -100,7 +102,7 @@ impl TrialStep {
                 time(self.latency_ms.unwrap_or_default())
             ),
         };
-        writeln!(f, "{}", printable(&format!("{section}{}: {outcome}", self.name)))?;
+        writeln!(f, "{}", printable(&format!("{}: {outcome}", self.name)))?;
         for (mark, Message { line, headers, body }) in [('>', &self.request), ('<', &self.reply)]
             .into_iter()
             .filter_map(|(mark, message)| Some((mark, message.as_ref()?)))
@@ -121,15 +123,14 @@ impl TrialStep {
         })?;
         self.error
             .iter()
-            .try_for_each(|CallError { class, message }| writeln!(f, "  ! {class}: {}", printable(message)))?;
-        writeln!(f)
+            .try_for_each(|CallError { class, message }| writeln!(f, "  ! {class}: {}", printable(message)))
     }
 }
 
 impl Display for Trial {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (section, steps) in [("setup ", &self.setup), ("", &self.steps), ("teardown ", &self.teardown)] {
-            steps.iter().try_for_each(|step| step.write(f, section))?;
+            steps.iter().try_for_each(|step| writeln!(f, "{section}{step}"))?;
         }
         let outcome = if self.ok { "succeeded" } else { "failed" };
         writeln!(

@@ -15,10 +15,11 @@ use super::{Exit, conclude};
 
 /// Run an assertions file: what a server must offer, and how fast it must be
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  mcpramp check --junit junit.xml",
-    mut_arg("target", |arg| arg.value_name("FILE").help("The assertions [default: mcpramp.yaml, or mcp-vitals.yaml, .yml or .json]"))
-)]
+#[command(after_help = "Example:\n  mcpramp check --junit junit.xml")]
+#[command(mut_args(|arg| match arg.get_id().as_str() {
+    "target" => arg.value_name("FILE").help("The assertions [default: mcpramp.yaml, or mcp-vitals.yaml, .yml or .json]"),
+    _ => arg,
+}))]
 pub(super) struct Check {
     #[command(flatten)]
     output: VerdictFlags,
@@ -43,7 +44,7 @@ impl Check {
         let path = target.target.take().map_or_else(Assertions::find, |path| Ok(PathBuf::from(path)))?;
         let settings = Settings { target, tokens, fleet, ..Settings::default() };
         let assertions = Assertions::read(&path, &settings, ask)?;
-        let mut claims = Claims::new(settings.input_paths().chain([path.as_path()]));
+        let mut claims = Claims::new(settings.input_paths().chain(assertions.paths().iter().map(PathBuf::as_path)));
         let outputs =
             Outputs::claim(output.wanted(json_line, Checklist::to_markdown, Checklist::to_junit), &mut claims)?;
         let (checklist, ending) = in_series(&history, async |series| assertions.run(series).await).await?;

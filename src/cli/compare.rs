@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use mcpramp::engine::Error;
 use mcpramp::engine::files::{Claims, json_line};
-use mcpramp::engine::history::open_runs;
+use mcpramp::engine::history::{open_runs, reports_in};
 use mcpramp::model::gate::ChangeGate;
 use mcpramp::model::mistake::Mistake;
 use mcpramp::report::Comparison;
@@ -40,7 +40,8 @@ impl Compare {
         }
         let wanted =
             self.output.wanted(json_line, Comparison::to_markdown, |comparison| comparison.checklist().to_junit());
-        let outputs = Outputs::claim(wanted, &mut Claims::new(sides))?;
+        let in_folders: Vec<_> = sides.into_iter().flat_map(reports_in).flatten().collect();
+        let outputs = Outputs::claim(wanted, &mut Claims::new(in_folders.iter().map(PathBuf::as_path).chain(sides)))?;
         // The run that writes to the pipe saves itself too, and would become `last`.
         let baseline = open_runs(sides[0])?;
         let comparison = Comparison::new(&baseline, &open_runs(sides[1])?, &self.fail_on);

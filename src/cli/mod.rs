@@ -21,6 +21,7 @@ mod scenario;
 mod schema;
 mod signals;
 mod try_once;
+mod ui;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -58,6 +59,7 @@ enum Command {
     Report(report::Report),
     #[command(subcommand)]
     History(history::History),
+    Ui(ui::Ui),
     Inspect(Box<inspect::Inspect>),
     Call(Box<call::Call>),
     Ping(Box<ping::Ping>),
@@ -122,6 +124,7 @@ impl Cli {
                 Command::Cleanup(cleanup) => cleanup.execute().await,
                 Command::Report(report) => report.execute(),
                 Command::History(history) => history.execute(),
+                Command::Ui(ui) => ui.execute().await,
                 Command::Certs(certs) => certs.execute(),
                 Command::Schema(schema) => schema.execute(),
                 Command::Inspect(inspect) => inspect.execute().await,

@@ -39,6 +39,7 @@ impl Display {
         let tell = |line: String| self.bar.suspend(|| note(&printable(&line)));
         match event {
             Event::Starting(plan) => self.bar.suspend(|| announce(plan)),
+            Event::Measured(..) => {}
             Event::Progress(progress) => self.update(progress),
             Event::NotTornDown(ref mistake) => tell(format!("warning: the teardown failed: {mistake}")),
             Event::Cancelling => tell("Stopping. Press Ctrl-C again to give up the calls in flight.".into()),

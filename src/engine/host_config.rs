@@ -40,15 +40,22 @@ struct Entry {
     cwd: Option<String>,
 }
 
-pub fn read(path: &Path, name: &str, scope: &mut Scope) -> Result<HostedServer, Error> {
-    let bad_file = |mistake: Mistake| Error::Input(mistake.at(path.display()));
-    let mut config: Config = serde_json::from_str(&files::read_text(path)?).map_err(|error| {
+pub const USUAL_FILE: &str = ".mcp.json";
+
+fn read_config(path: &Path) -> Result<Config, Error> {
+    serde_json::from_str(&files::read_text(path)?).map_err(|error| {
         let cause = if error.is_data() { "it has no list of servers".into() } else { error.to_string() };
-        bad_file(Mistake::new(
-            cause,
-            r#"It must be plain JSON, without comments: {"mcpServers": {"NAME": {"command": ...}}}."#,
-        ))
-    })?;
+        let remedy = r#"It must be plain JSON, without comments: {"mcpServers": {"NAME": {"command": ...}}}."#;
+        Error::Input(Mistake::new(cause, remedy).at(path.display()))
+    })
+}
+
+pub fn names(path: &Path) -> Result<Vec<String>, Error> {
+    Ok(read_config(path)?.servers.into_keys().collect())
+}
+
+pub fn read(path: &Path, name: &str, scope: &mut Scope) -> Result<HostedServer, Error> {
+    let mut config = read_config(path)?;
     let Some(entry) = config.servers.remove(name) else {
         let known: Vec<_> = config.servers.keys().map(String::as_str).collect();
         return Err(Error::Usage(Mistake::new(
@@ -56,7 +63,7 @@ pub fn read(path: &Path, name: &str, scope: &mut Scope) -> Result<HostedServer, 
             suggest(name, &known),
         )));
     };
-    resolve(entry, scope).map_err(|mistake| bad_file(mistake.at(name)))
+    resolve(entry, scope).map_err(|mistake| Error::Input(mistake.at(name).at(path.display())))
 }
 
 fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {

@@ -25,6 +25,7 @@ pub use capacity::CapacitySearch;
 pub use error::Error;
 pub use mcpramp_controller::{Phase, Progress, Roster};
 pub use run::{Event, new_run_id, new_seed, run, try_once};
+pub use scenario_file::parameters::{Parameter, scenario_parameters};
 pub use scenario_file::{ScenarioFile, schema as scenario_schema};
 pub use series::{Ask, Partial, Prepared, Series};
 pub use visit::{Visit, cleanup};

@@ -29,6 +29,8 @@ pub enum Event<'a> {
     /// Every agent is ready, and the load is about to start.
     Starting(&'a Plan),
     Progress(&'a Progress),
+    /// All that is known so far. It comes before each `Progress`.
+    Measured(&'a Prologue, &'a Totals),
     /// Nothing new is started. Another cancel gives up whatever is under way, and any teardown.
     Cancelling,
     /// The teardown after a run that never started has failed.
@@ -196,6 +198,11 @@ pub async fn run(
     let (metrics_server, aborts_on_fail) = (scenario.target_metrics.take(), scenario.aborts_on_fail);
     with_plan(scenario, agents, cancels, &observe, async |(mut fleet, recruiting), mut plan, discovery, mut cancels| {
         plan.check_unique_rows().map_err(Error::Input)?;
+        if aborts_on_fail && plan.load.scheduled(plan.seed, &plan.mix(), None).is_none() {
+            let reason = "users with a duration may make any number of calls";
+            plan.warnings
+                .push(format!("--abort-on-fail can stop only for a maximum or an error rate of 0, since {reason}"));
+        }
         let setup = set_up(&mut fleet, &mut plan, &mut cancels).await;
         let load = async {
             let setup = setup?;
@@ -223,6 +230,10 @@ pub async fn run(
             observe(Event::Starting(&plan));
             let tell = |news: News<'_>| match news {
                 News::Progress(progress) => observe(Event::Progress(&progress)),
+                News::Second { totals, .. } => {
+                    observe(Event::Measured(&prologue, totals));
+                    outlets.take(&prologue, news);
+                }
                 news => outlets.take(&prologue, news),
             };
             let watchdog = aborts_on_fail.then(|| Watchdog::new(&prologue));

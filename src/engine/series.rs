@@ -2,12 +2,12 @@
 
 use futures_util::{Stream, StreamExt};
 use mcpramp_model::scenario::Scenario;
-use mcpramp_report::Report;
+use mcpramp_report::{Report, Trial};
 
 use super::history::History;
 use super::outlets::Outlets;
 use super::settings::{Opened, Settings};
-use super::{Agents, Error, Event, new_run_id, run};
+use super::{Agents, Error, Event, new_run_id, run, try_once};
 
 /// Asks the user for a parameter that has no value.
 pub type Ask = fn(&str) -> Option<String>;
@@ -40,6 +40,11 @@ impl Prepared {
         observe: impl Fn(Event<'_>),
     ) -> Result<Report, Error> {
         run(self.scenario, &self.agents, outlets, cancels, observe).await.map_err(|error| self.opened.locate(error))
+    }
+
+    /// Walks one instance of its first workflow.
+    pub async fn try_once(self, cancels: impl Stream<Item = ()> + Unpin) -> Result<Trial, Error> {
+        try_once(self.scenario, None, &self.agents, cancels, |_| {}).await.map_err(|error| self.opened.locate(error))
     }
 }
 

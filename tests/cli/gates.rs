@@ -55,6 +55,7 @@ fn a_side_is_a_file_a_saved_run_a_folder_or_standard_input() {
     assert!(stderr.contains("the arguments") && stderr.contains("too few samples"), "{stderr}");
     assert_eq!(bench.read("j.xml").matches("<failure ").count(), 1);
 
+    assert!(bench.cli("compare base grown --junit base/run-001.json").exited(4).contains("would overwrite"));
     let piped = bench.cli_with_input("compare last --markdown --fail-on 'tokens>+0'", &bench.read("base/run-001.json"));
     assert!(piped.stdout.contains("| run | tokens | 2 | 1 | -1 | -50.0% |"), "{}", piped.stdout);
     piped.exited(0);
@@ -73,7 +74,7 @@ defaults: {iterations: 4, warmup: 1}
 expect: {tools: [echo, fail], schemasValid: true, toolListTokens: 100000}
 latency:
   - {id: quick, tool: echo, args: {text: "q-${n}"}, p95: 20s, max: 20000, errorRate: 0}
-  - {id: paced, tool: echo, args: {text: paced}, rate: 20, iterations: 6, warmup: 0, tokens: 2}
+  - {id: paced, tool: echo, args: {text: "${WORD}"}, rate: 20, iterations: 6, warmup: 0, tokens: 2}
   - {id: listing, probe: listTools, p50: 20000.5}
   - {id: flow, scenario: flow.yaml, errorRate: 1%}
   - {id: idle, tool: wipe}
@@ -81,7 +82,7 @@ latency:
 
 fn with_assertions() -> Bench {
     let mut bench = Bench::new();
-    bench.env = vec![("URL", bench.http_server("").leak()), ("KEY", "hush-5ecre7")];
+    bench.env = vec![("URL", bench.http_server("").leak()), ("KEY", "hush-5ecre7"), ("WORD", "plain")];
     bench.write(
         "flow.yaml",
         "requests: 2\nfail_on: [say.p50<20s]\nsteps: [{name: say, tool: echo, args: {text: flow}}]",
@@ -97,7 +98,7 @@ fn an_assertions_file_is_found_and_each_entry_is_one_run_on_the_agents() {
     assert!(finished.stdout.ends_with("11 passed, 0 failed, 1 skipped\n"), "{}{}", finished.stdout, finished.stderr);
     let mut calls = bench.logged("echo");
     calls.sort();
-    assert_eq!(calls.join(" "), "flow flow paced paced paced paced paced paced q-0 q-1 q-2 q-3 q-4");
+    assert_eq!(calls.join(" "), "flow flow plain plain plain plain plain plain q-0 q-1 q-2 q-3 q-4");
     assert!(bench.logged("wipe").is_empty() && !bench.all_files().contains("hush-5ecre7"));
     finished.exited(0);
 }
@@ -127,6 +128,7 @@ fn a_mistake_in_any_entry_is_shown_with_its_line_before_any_load() {
         ("rate: 20,", "rate: 20, concurrency: 2,", "rate contradicts concurrency"),
         ("probe: listTools", "probe: listTools, tool: echo", "one of tool, probe and scenario"),
         ("${KEY}", "${UNSET_KEY}", "UNSET_KEY is not set"),
+        ("X-Key: \"${KEY}", "Authorization: Bearer abc, X: \"${UNSET_KEY}", "Authorization: ****** ***, X"),
         ("flow.yaml", "flew.yaml", "flew.yaml: cannot read it"),
         (ASSERTIONS, "server: {url: 'localhost:1'}", "it asserts nothing"),
     ] {
@@ -134,6 +136,8 @@ fn a_mistake_in_any_entry_is_shown_with_its_line_before_any_load() {
         let stderr = bench.cli("check a.yaml").exited(6);
         assert!(stderr.contains(said), "{stderr}");
     }
+    bench.write("a.yaml", ASSERTIONS.replace("1%", "1e-2"));
+    assert!(bench.cli("check a.yaml --junit flow.yaml").exited(4).contains("would overwrite"));
     assert!(bench.logged("echo").is_empty());
 }
 

@@ -22,6 +22,7 @@ mod sessions;
 mod support;
 mod telemetry;
 mod trust;
+mod ui;
 mod visits;
 mod watching;
 mod workflows;

@@ -8,39 +8,41 @@ use crate::windows::Window;
 const LEAST_SLOPE: f64 = 20.0;
 const LEAST_GROWTH_MS: f64 = 5.0;
 
+/// One false alarm could halve the answer.
+const STANDARD_ERRORS: f64 = 4.0;
+
+/// Of the windows' mean latencies. A call's median would jump between the quick and the slow calls of a mix.
 struct Level {
     at_s: f64,
     lowest_ms: f64,
-    median_ms: f64,
+    typical_ms: f64,
     samples: f64,
 }
 
 impl Level {
     fn of(windows: &[&Window]) -> Option<Self> {
-        let mut sorted = windows.to_vec();
-        sorted.sort_by(|a, b| a.point.p50_ms.unwrap_or(0.0).total_cmp(&b.point.p50_ms.unwrap_or(0.0)));
-        let middle = &sorted.get(sorted.len().checked_sub(1)? / 2)?.point;
+        let mut means: Vec<_> = windows.iter().filter_map(|window| window.point.mean_ms).collect();
+        means.sort_by(f64::total_cmp);
         Some(Self {
             at_s: windows.iter().map(|window| window.start_s).sum::<f64>() / windows.len() as f64,
-            lowest_ms: sorted[0].point.p50_ms?,
-            median_ms: middle.p50_ms?,
+            lowest_ms: *means.first()?,
+            typical_ms: means[(means.len() - 1) / 2],
             samples: windows.iter().map(|window| window.point.succeeded as f64).sum::<f64>().max(1.0),
         })
     }
 }
 
-/// Says so if the median latency rose from the middle third of the load to the last, and stayed up.
+/// Says so if latency rose from the middle third of the load to the last, and stayed up.
 pub(super) fn growth(report: &Report) -> Option<String> {
     let windows = report.windows(None);
-    let windows: Vec<_> = windows.iter().filter(|window| window.point.p50_ms.is_some()).collect();
+    let windows: Vec<_> = windows.iter().filter(|window| window.point.mean_ms.is_some()).collect();
     let mut thirds = windows.rchunks((windows.len() / 3).max(1));
     let (last, middle) = (Level::of(thirds.next()?)?, Level::of(thirds.next()?)?);
-    let (latency, seconds) = (&report.instances.latency_ms, last.at_s - middle.at_s);
-    // About four standard errors of the difference, if latency is exponential. One false alarm could halve the answer.
-    let by_chance_ms = 2.0 * (latency.p95? - latency.p50?) * (1.0 / last.samples + 1.0 / middle.samples).sqrt();
-    let least_ms = (LEAST_SLOPE * seconds).max(LEAST_GROWTH_MS).max(by_chance_ms);
-    (last.median_ms - middle.median_ms > least_ms && last.lowest_ms > middle.median_ms)
-        .then(|| format!("a backlog, with p50 from {} to {}", time(middle.median_ms), time(last.median_ms)))
+    let standard_error_ms = report.instances.latency_ms.stddev? * (1.0 / last.samples + 1.0 / middle.samples).sqrt();
+    let least_ms =
+        (LEAST_SLOPE * (last.at_s - middle.at_s)).max(LEAST_GROWTH_MS).max(STANDARD_ERRORS * standard_error_ms);
+    (last.typical_ms - middle.typical_ms > least_ms && last.lowest_ms > middle.typical_ms)
+        .then(|| format!("a backlog, from {} to {}", time(middle.typical_ms), time(last.typical_ms)))
 }
 
 #[cfg(test)]
@@ -78,7 +80,9 @@ mod tests {
         for (seed, load) in (0..60).zip(["10 10s", "50 2s", "20 5s"].into_iter().cycle()) {
             let run =
                 Simulation::new(load).run(|call| call.service_ms = -500.0 * (1.0 - Seed(seed).fraction(call.n)).ln());
-            assert_eq!(growth(&run.report()), None, "{seed}");
+            let mix = Simulation::new(load)
+                .run(|call| call.service_ms = if Seed(seed).fraction(call.n) < 0.45 { 1.0 } else { 200.0 });
+            assert_eq!([growth(&run.report()), growth(&mix.report())], [None, None], "{seed}");
         }
         let paused = Simulation::new("50 9s")
             .run(|call| call.wait_ms = if call.t < 7.0 { 0.0 } else { (7.9 - call.t).max(0.0) * 1000.0 });

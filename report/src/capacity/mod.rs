@@ -149,7 +149,7 @@ impl Display for Capacity {
         let mut table = Table::new(figures.chain([("Verdict", Left)]));
         for (trial, number) in self.trials.iter().zip(1..) {
             table
-                .push([number.to_string()].into_iter().chain(trial.figures()).chain([clipped(&trial.to_string(), 44)]));
+                .push([number.to_string()].into_iter().chain(trial.figures()).chain([clipped(&trial.to_string(), 80)]));
         }
         writeln!(f, "\n{table}\n* too few samples   ≥ among timeouts or drops")
     }

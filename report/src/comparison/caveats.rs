@@ -5,7 +5,7 @@ use crate::text::some_of;
 use crate::{PlanSummary, Report, Status};
 
 /// With fewer, an interval is so wide that it excuses nearly anything.
-const RUNS_WANTED: usize = 5;
+pub(super) const RUNS_WANTED: usize = 5;
 
 fn all_alike<'a, T: PartialEq>(mut runs: impl Iterator<Item = &'a Report>, of: impl Fn(&'a Report) -> T) -> bool {
     let first = runs.next().map(&of);
@@ -81,9 +81,9 @@ pub(super) fn warnings(baseline: &[Report], current: &[Report], rows: &[Row]) ->
         let metrics = some_of(thin.into_iter().map(String::from), 8);
         warnings.push(format!("There are too few samples for {metrics}, where marked. Run for longer."));
     }
-    warnings.extend(
-        current.iter().flat_map(|run| &run.failures).take(1).map(|failure| format!("A current run failed. {failure}")),
-    );
+    if baseline.iter().any(|before| current.iter().any(|after| before.run.id == after.run.id)) {
+        warnings.push("The same run is on both sides.".into());
+    }
     let remedy = "`mcpramp run --repeat 5 --out FOLDER` makes enough";
     match (baseline.len(), current.len()) {
         (1, 1) => warnings.push(format!("One run a side cannot show the noise between runs; {remedy}.")),

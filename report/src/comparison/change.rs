@@ -4,6 +4,7 @@ use mcpramp_model::gate::{Metric, Unit};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::caveats::RUNS_WANTED;
 use crate::Report;
 use crate::gates::amount;
 use crate::text::figure;
@@ -56,6 +57,17 @@ fn margin(before: &[f64], after: &[f64]) -> Option<f64> {
     Some(quantile * squared_error.sqrt())
 }
 
+/// With five runs a side, the extreme pairs of runs bound the change with 99% confidence, whatever the distribution.
+/// So one very slow run cannot widen the interval until it excuses four that are slow as well.
+fn interval(before: &[f64], after: &[f64], delta: f64) -> Option<[f64; 2]> {
+    let margin = margin(before, after)?;
+    if before.len().min(after.len()) < RUNS_WANTED {
+        return Some([delta - margin, delta + margin]);
+    }
+    let pairs = || after.iter().flat_map(|after| before.iter().map(move |before| after - before));
+    Some([pairs().reduce(f64::min)?.max(delta - margin), pairs().reduce(f64::max)?.min(delta + margin)])
+}
+
 /// To nine places, so that a change of exactly the limit is not pushed over it by binary fractions.
 fn tidy(value: f64) -> f64 {
     (value * 1e9).round() / 1e9
@@ -69,12 +81,14 @@ impl Change {
     /// From the values of each side's runs. `own_variation` is asked only where there is no interval.
     pub(super) fn between(before: &[f64], after: &[f64], own_variation: impl FnOnce() -> f64) -> Option<Self> {
         let baseline = mean(before)?;
-        let (delta, margin) = (mean(after)? - baseline, margin(before, after));
+        let delta = mean(after)? - baseline;
+        let interval = interval(before, after, delta).map(|ends| ends.map(tidy));
         Some(Self {
             delta: tidy(delta),
             change: (baseline > 0.0).then(|| tidy(delta / baseline)),
-            interval: margin.map(|margin| [delta - margin, delta + margin].map(tidy)),
-            within_noise: delta.abs() <= margin.unwrap_or_else(own_variation),
+            interval,
+            within_noise: interval
+                .map_or_else(|| delta.abs() <= own_variation(), |[low, high]| low <= 0.0 && 0.0 <= high),
             baseline,
         })
     }

@@ -107,6 +107,9 @@ impl Row {
             (_, Some(reason)) => (reason.into(), CheckStatus::Skipped),
             (None, _) if self.baseline.value.is_none() => ("the baseline has no samples".into(), CheckStatus::Invalid),
             (None, _) => ("the sides count tokens differently".into(), CheckStatus::Invalid),
+            (Some(change), _) if self.baseline.is_lower_bound && !gate.allows(change.measured(*is_relative)) => {
+                ("the baseline is among timeouts or drops".into(), CheckStatus::Invalid)
+            }
             (Some(change), _) => {
                 let is_within_limit = gate.allows(change.measured(*is_relative));
                 let may_be_noise = change.interval.is_some() && change.within_noise;
@@ -160,7 +163,12 @@ impl Comparison {
             };
             Check::new(gate.subject(), &gate.expression, actual, status)
         };
-        let (gates, warnings) = (gates.iter().map(judge).collect(), caveats::warnings(baseline, current, &rows));
+        // Against a baseline that is as bad, such a run would keep every gate.
+        let failure = current.iter().flat_map(|run| &run.failures).next();
+        let failure =
+            failure.map(|failure| Check::new("current", "a run that did not fail", failure, CheckStatus::Failed));
+        let (gates, warnings) =
+            (gates.iter().map(judge).chain(failure).collect(), caveats::warnings(baseline, current, &rows));
         Self { baseline: Side::new(baseline), current: Side::new(current), problems, warnings, rows, gates }
     }
 

@@ -39,7 +39,7 @@ impl Comparison {
         }
     }
 
-    fn table(&self) -> Table {
+    pub(crate) fn table(&self) -> Table {
         let figures = ["Baseline", "Current", "Delta", "Change", "95% interval"].map(|title| (title, Right));
         let mut table = Table::new([("Of", Left), ("Metric", Left)].into_iter().chain(figures).chain([("Note", Left)]));
         let mut steps = self.rows.iter().filter_map(|row| row.step.as_ref());

@@ -54,6 +54,21 @@ fn the_interval_is_welchs() {
 }
 
 #[test]
+fn one_very_slow_run_does_not_excuse_the_others() {
+    assert!(
+        !Change::between(&[5.0, 5.1, 5.0, 4.9, 5.0], &[10.0, 10.0, 11.0, 12.0, 400.0], || 0.0).unwrap().within_noise
+    );
+}
+
+#[test]
+fn a_baseline_among_timeouts_cannot_show_a_regression() {
+    let mut timed_out = slower(1.0);
+    timed_out.instances.latency_ms.lower_bounds = crate::Percentile::ALL.into();
+    assert_eq!(status(timed_out.clone(), slower(2.0), "p95>+10%"), CheckStatus::Invalid);
+    assert_eq!(status(timed_out, slower(1.0), "p95>+10%"), CheckStatus::Passed);
+}
+
+#[test]
 fn one_run_a_side_goes_by_the_measured_change_and_says_what_it_cannot_show() {
     let swaying = |factor: f64| run(&["a"], move |call| call.service_ms *= factor * (1.0 + call.t.floor() % 2.0));
     let noisy = compare(&[swaying(1.0)], &[swaying(1.2)], "mean>+10%");
@@ -71,6 +86,8 @@ fn missing_data_never_passes_and_what_is_new_is_skipped() {
     assert_eq!(status(slower(1.0), broken(), "p50>+10%"), CheckStatus::Failed);
     assert_eq!(status(slower(1.0), broken(), "errorRate>+50%"), CheckStatus::Failed);
     assert_eq!(status(broken(), slower(1.0), "p50>+10%"), CheckStatus::Invalid);
+    assert_eq!(status(broken(), slower(1.0), "tokens>+10%"), CheckStatus::Invalid);
+    assert_eq!(compare(&[broken()], &[broken()], "errorRate>+1pp").outcome(), Outcome::Failed);
     assert_eq!(status(run(&["a"], |_| {}), run(&["a", "b"], |_| {}), "b.p50>+10%"), CheckStatus::Skipped);
     assert_eq!(status(run(&["a", "b"], |_| {}), run(&["a"], |_| {}), "b.p50>+10%"), CheckStatus::Invalid);
     assert_eq!(
@@ -91,5 +108,5 @@ fn invalid_runs_and_other_shapes_cannot_be_compared_and_other_differences_are_na
         ["the machines", "the arguments", "too few samples for p99,"].iter().all(|text| warnings.contains(text)),
         "{warnings}"
     );
-    assert_eq!(Comparison::new(&[slower(1.0)], &[slower(1.0)], &[]).warnings.len(), 2);
+    assert_eq!(Comparison::new(&[slower(1.0)], &[slower(1.0)], &[]).warnings.len(), 3);
 }

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod chart;
+pub mod fragments;
 mod plots;
 mod slices;
 

@@ -16,23 +16,28 @@ fn series(
     Series { label, class, points: slices.iter().map(|slice| (slice.middle_s(), value(slice))).collect() }
 }
 
+fn time_axis(slices: &[Slice]) -> Axis {
+    Axis::time(slices.last().map_or(1.0, |slice| slice.end_s))
+}
+
+/// A sliver at the end has too few instances to give a rate or a percentile.
+fn whole(slices: &[Slice]) -> Vec<&Slice> {
+    let width = |slice: &Slice| slice.end_s - slice.start_s;
+    slices.iter().filter(|slice| width(slice) >= width(&slices[0]) / 2.0).collect()
+}
+
+/// Those that need nothing but the timeline.
+pub(super) fn over_time(slices: &[Slice]) -> Vec<Chart> {
+    let (time, all, whole) = (time_axis(slices), Vec::from_iter(slices), whole(slices));
+    [timeline(&time, &all), rates(&time, &whole), percentiles(&time, &whole)].into_iter().flatten().collect()
+}
+
 pub(super) fn charts(report: &Report) -> Vec<Chart> {
     let slices = slices(report);
-    let time = Axis::time(slices.last().map_or(1.0, |slice| slice.end_s));
-    let all: Vec<_> = slices.iter().collect();
-    // A sliver at the end has too few instances to give a rate or a percentile.
-    let width = |slice: &Slice| slice.end_s - slice.start_s;
-    let whole: Vec<_> = slices.iter().filter(|slice| width(slice) >= width(all[0]) / 2.0).collect();
-    let charts = [
-        timeline(&time, &all),
-        rates(&time, &whole),
-        percentiles(&time, &whole),
-        latency_by_rate(report, &whole),
-        percentile_curve(report),
-        memory(&time, &all),
-        cpu(&time, &all),
-    ];
-    charts.into_iter().flatten().collect()
+    let (time, all) = (time_axis(&slices), Vec::from_iter(&slices));
+    let rest =
+        [latency_by_rate(report, &whole(&slices)), percentile_curve(report), memory(&time, &all), cpu(&time, &all)];
+    over_time(&slices).into_iter().chain(rest.into_iter().flatten()).collect()
 }
 
 fn timeline(time: &Axis, slices: &[&Slice]) -> Option<Chart> {

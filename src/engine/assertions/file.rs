@@ -10,7 +10,7 @@ use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::{Rate, parse_count, parse_duration, parse_millionths};
 use mcpramp_model::secrets::Redactor;
 use mcpramp_model::step::List;
-use mcpramp_model::template::Scope;
+use mcpramp_model::template::{Node, Scope, Text};
 
 use super::keys::{Defaults, Entry, Keys};
 use crate::engine::host_config::{HostedServer, expand};
@@ -42,6 +42,28 @@ pub(super) fn read<T>(
     key.as_ref().map(|key| parse(text(key, scope)?.trim()).map_err(|mistake| key.0.blame(mistake))).transpose()
 }
 
+/// In arguments, a variable in capitals is one of the environment.
+fn with_environment(node: &Node) -> Node {
+    let rewritten = |text: &str| {
+        let mut pieces = text.split("${");
+        let start = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(start, |text, piece| {
+            let is_capitals =
+                |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+            let is_variable = !text.ends_with('$') && piece.split_once('}').is_some_and(|(name, _)| is_capitals(name));
+            text + if is_variable { "${env." } else { "${" } + piece
+        })
+    };
+    match node {
+        Node::Text(text) => Node::Text(Text { value: rewritten(&text.value), ..text.clone() }),
+        Node::List(items) => Node::List(items.iter().map(with_environment).collect()),
+        Node::Map(members) => {
+            Node::Map(members.iter().map(|(key, value)| (key.clone(), with_environment(value))).collect())
+        }
+        Node::Literal(_) => node.clone(),
+    }
+}
+
 /// A bare number is milliseconds.
 fn with_unit(time: &str) -> String {
     if parse_millionths(time).is_some() { format!("{}ms", time.replace(',', "")) } else { time.into() }
@@ -55,10 +77,23 @@ fn gates(entry: &Entry, scope: &mut Scope) -> Result<Vec<Gate>, Mistake> {
     let limits = Metric::ALL.into_iter().zip(entry.limits()).map(|((name, metric), key)| {
         let sign = if metric.higher_is_better() { ">=" } else { "<=" };
         read(key, scope, |limit| {
+            // JSON may have a number as 1e-2.
+            let limit = &limit.parse().map_or_else(|_| limit.to_owned(), |number: f64| number.to_string());
             format!("{name}{sign}{}", if metric.unit() == Unit::Ms { with_unit(limit) } else { limit.into() }).parse()
         })
     });
     limits.filter_map(Result::transpose).collect()
+}
+
+/// In whole milliseconds, where that loses no call.
+fn time_for(calls: u64, rate: Rate) -> Duration {
+    let exact = Duration::try_from_secs_f64(calls as f64 / rate.as_per_second()).unwrap_or_default();
+    let nanos = if rate <= Rate::per_second(1000) {
+        exact.subsec_millis() * 1_000_000
+    } else {
+        exact.subsec_nanos().saturating_sub(1)
+    };
+    Duration::new(exact.as_secs(), nanos)
 }
 
 /// The defaults are for single calls. A scenario has a load of its own.
@@ -72,8 +107,7 @@ fn load(entry: &Entry, defaults: &Defaults, scope: &mut Scope) -> Result<LoadSet
         ..LoadSettings::default()
     };
     if let (Some(rate), Some(requests), None) = (load.rate, load.requests, load.duration) {
-        (load.requests, load.duration) =
-            (None, Duration::try_from_secs_f64(requests as f64 / rate.as_per_second()).ok());
+        (load.requests, load.duration) = (None, Some(time_for(requests, rate)));
     }
     if entry.scenario.is_none() {
         load.warmup = load.warmup.or(read(&defaults.warmup, scope, str::parse)?).or(Some(DEFAULT_WARMUP));
@@ -83,7 +117,8 @@ fn load(entry: &Entry, defaults: &Defaults, scope: &mut Scope) -> Result<LoadSet
             load.requests = load.requests.or(load.duration.is_none().then_some(iterations));
         }
     }
-    let in_keys = |text: String| text.replace("--requests", "iterations").replace("--", "");
+    let in_keys =
+        |text: String| text.replace("--requests", "iterations").replace(" -n", " iterations").replace("--", "");
     load.options().resolve().map_err(|mistake| Mistake::new(in_keys(mistake.cause), in_keys(mistake.remedy)))?;
     Ok(load)
 }
@@ -109,7 +144,7 @@ impl File {
     fn fill_target(&self, target: &mut TargetSettings, scope: &mut Scope) -> Result<Option<Duration>, Mistake> {
         let server = self.keys.server.as_ref();
         let timeouts =
-            [self.keys.defaults.as_ref().map(|all| &all.timeout_ms), server.map(|own| &own.value.timeout_ms)];
+            [server.map(|own| &own.value.timeout_ms), self.keys.defaults.as_ref().map(|all| &all.timeout_ms)];
         for key in timeouts.into_iter().flatten() {
             target.timeout = target.timeout.or(read(key, scope, parse_millis)?);
         }
@@ -163,7 +198,7 @@ impl File {
         match (&entry.tool, &entry.scenario) {
             (Some(Scalar(tool)), _) => {
                 calls.tools = vec![tool.clone()];
-                calls.args_in_file = entry.args.iter().map(|json| json.0.clone()).collect();
+                calls.args_in_file = entry.args.iter().map(|json| with_environment(&json.0)).collect();
             }
             (None, None) => calls.probes = vec![read(&entry.probe, scope, str::parse)?.unwrap_or(List::Tools)],
             (None, Some(_)) if entry.args.is_some() => {
@@ -175,10 +210,14 @@ impl File {
         Ok(())
     }
 
+    pub(super) fn scenario_path(&self, entry: &Entry) -> Option<PathBuf> {
+        entry.scenario.as_ref().map(|Scalar(path)| self.path.with_file_name(&path.value))
+    }
+
     pub(super) fn prepare(&self, entry: &Placed<Entry>, settings: &Settings, ask: Ask) -> Result<Prepared, Error> {
         let (Placed { value: entry, position }, mut settings) = (entry, settings.clone());
-        let beside = |Scalar(path): &Scalar| self.path.with_file_name(&path.value).display().to_string();
-        (settings.name, settings.target.target) = (Some(entry.id.0.value.clone()), entry.scenario.as_ref().map(beside));
+        settings.name = Some(entry.id.0.value.clone());
+        settings.target.target = self.scenario_path(entry).map(|path| path.display().to_string());
         let (mut opening, mut own_gates) = (None, Vec::new());
         let prepared = Prepared::new(&settings, ask, |settings, opened| {
             let mut fill = || {

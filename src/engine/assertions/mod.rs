@@ -55,6 +55,12 @@ impl Assertions {
         Ok(Self { file, token_method: settings.tokens.method(), visit, runs })
     }
 
+    /// The file, and its scenarios.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let scenarios = self.file.entries().iter().filter_map(|entry| self.file.scenario_path(&entry.value));
+        scenarios.chain([self.file.path.clone()]).collect()
+    }
+
     /// After an error, that is a check of its own, and the entries that are left are skipped.
     pub async fn run(self, series: &mut Series<'_>) -> Partial<Checklist> {
         let (mut checks, mut found, mut ending) = (Vec::new(), None, Ok(()));

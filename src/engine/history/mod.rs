@@ -176,7 +176,7 @@ pub fn open_run(name: &Path) -> Result<Report, Error> {
     }
 }
 
-fn reports_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+pub fn reports_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let paths = fs::read_dir(folder)?.map(|entry| entry.map(|entry| entry.path())).collect::<Result<Vec<_>, _>>()?;
     let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     Ok(paths.into_iter().filter(|path| path.extension() == Some("json".as_ref()) && !is_hidden(path)).collect())
@@ -184,6 +184,9 @@ fn reports_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 
 /// Makes a folder for repeated runs. One that has reports is refused, since all of them would count as one side.
 pub fn make_folder_of_runs(folder: &Path) -> Result<(), Error> {
+    if folder == "-" {
+        return Err(Error::Usage(Mistake::new("repeated runs go into a folder", "Name one with --out.")));
+    }
     let (cause, remedy) = match fs::create_dir_all(folder).and_then(|()| reports_in(folder)) {
         Ok(reports) if reports.is_empty() => return Ok(()),
         Ok(_) => {

@@ -3,6 +3,7 @@
 mod fill;
 mod http_step;
 mod keys;
+pub(super) mod parameters;
 mod steps;
 pub(super) mod yaml;
 
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use mcpramp_model::limits;
 use mcpramp_model::mistake::{Mistake, Position, suggest};
-use mcpramp_model::secrets::Redactor;
+use mcpramp_model::secrets::{Redactor, names_a_secret};
 use mcpramp_report::text::printable;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error as YamlError, UserMessageFormatter};
@@ -91,10 +92,21 @@ fn mistake_in(error: &YamlError) -> Mistake {
     mistake.pointing_at(error.location().and_then(yaml::position))
 }
 
+/// A mistake may come to light before the secrets on its line are known. Columns stay where they are.
+fn without_written_secrets(line: &str) -> String {
+    let mask = |member: &str| match member.split_once(':') {
+        Some((key, value)) if names_a_secret(key.trim_matches([' ', '"', '\'', '-'])) && !value.contains('$') => {
+            format!("{key}:{}", value.replace(|c: char| !" \"',{}[]".contains(c), "*"))
+        }
+        _ => member.into(),
+    };
+    line.split_inclusive([',', '{']).map(mask).collect()
+}
+
 pub(super) fn locate(mistake: Mistake, path: &Path, text: &str, redactor: &Redactor) -> Error {
     const SHOWN_AROUND: usize = 70;
     let Some(Position { line, column }) = mistake.position else { return Error::Input(mistake.at(path.display())) };
-    let source = text.lines().nth(line as usize - 1).unwrap_or_default();
+    let source = without_written_secrets(text.lines().nth(line as usize - 1).unwrap_or_default());
     let (before, after) = source
         .split_at(source.char_indices().nth(column.saturating_sub(1) as usize).map_or(source.len(), |(at, _)| at));
     let [before, after] = [before, after].map(|part| printable(&redactor.redact(part)));

@@ -132,7 +132,7 @@ impl TargetSettings {
     }
 
     fn config_path(&self) -> &Path {
-        self.config.as_deref().unwrap_or(Path::new(".mcp.json"))
+        self.config.as_deref().unwrap_or(Path::new(host_config::USUAL_FILE))
     }
 
     fn scenario_path(&self) -> Option<&Path> {

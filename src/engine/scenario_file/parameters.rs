@@ -1,0 +1,84 @@
+//! A scenario's parameters, for a form that asks for them.
+
+use std::path::Path;
+
+use mcpramp_model::secrets::names_a_secret;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::read_yaml;
+use crate::engine::Error;
+
+/// The keys whose values are run as a program, given to one, or opened as a file. One parameter may fill in another.
+const LOCAL_KEYS: [&str; 12] = [
+    "server",
+    "spawn",
+    "env",
+    "config",
+    "data",
+    "args_file",
+    "cacert",
+    "cert",
+    "key",
+    "oauth_key",
+    "fleet_tls",
+    "params",
+];
+
+#[derive(Debug, Serialize)]
+pub struct Parameter {
+    pub name: String,
+    /// Its default as it was written, unless that is a secret.
+    pub usual: Option<String>,
+    pub is_secret: bool,
+    /// Whether its value has a say in what is run or read here.
+    pub reaches_this_machine: bool,
+}
+
+pub fn scenario_parameters(path: &Path) -> Result<Vec<Parameter>, Error> {
+    read_yaml(path).map(|(_, keys)| declared(keys))
+}
+
+fn declared(mut keys: Value) -> Vec<Parameter> {
+    if let Some(Value::Object(server)) = keys.get_mut("server") {
+        server.retain(|key, _| key != "url" && key != "headers");
+    }
+    let of_workflows = keys["workflows"].as_array().into_iter().flatten().map(|workflow| &workflow["data"]);
+    let local: String = LOCAL_KEYS.iter().map(|key| &keys[key]).chain(of_workflows).map(Value::to_string).collect();
+    // A mere mention between the braces counts, however it is spaced or escaped.
+    let variables =
+        || local.split("${").skip(1).filter_map(|rest| rest.split(['}', '.']).next()).filter(|name| *name != "env");
+    let parameter = |(name, default): (&String, &Value)| {
+        let usual = match default {
+            Value::Null => None,
+            _ if names_a_secret(name) => Some("***".into()),
+            Value::String(text) if !text.contains(['@', '?']) => Some(text.clone()),
+            Value::Number(_) | Value::Bool(_) => Some(default.to_string()),
+            // A URL may hold credentials, and a map anything.
+            _ => Some("as in the scenario".into()),
+        };
+        let reaches_this_machine = variables().any(|variable| variable.contains(name.as_str()));
+        Parameter { name: name.clone(), usual, is_secret: names_a_secret(name), reaches_this_machine }
+    };
+    keys["params"].as_object().into_iter().flatten().map(parameter).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_that_is_part_of_a_command_or_a_path_is_known_as_such() {
+        let keys = serde_json::json!({
+            "params": {"a": null, "b": "${c}", "c": 1, "d": null, "e": "x", "api_token": "hush"},
+            "server": {"command": "node", "args": ["${ a }"], "headers": {"X": "${e}"}},
+            "workflows": [{"data": "${d.file}", "steps": [{"tool": "${b}"}]}],
+        });
+        let parameters = declared(keys);
+        assert_eq!(
+            Vec::from_iter(parameters.iter().filter(|each| each.reaches_this_machine).map(|each| &each.name)),
+            ["a", "c", "d"]
+        );
+        assert_eq!(parameters[5].usual.as_deref(), Some("***"));
+    }
+}
