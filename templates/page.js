@@ -6,6 +6,7 @@ const $ = (id) => document.getElementById(id);
 const form = $("form");
 const fields = form.elements;
 const address = (path) => path + location.search;
+const pause = (millis) => new Promise((resolve) => setTimeout(resolve, millis));
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const notice = (text, ...more) => {
   const paragraph = element("p", { className: "panel empty" });
@@ -26,11 +27,20 @@ async function ask(method, path, body) {
   }
 }
 
+/** Changes only what differs, so that a selection, the focus and scrolling stay. */
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.childNodes.length !== fresh.childNodes.length || !old.cloneNode().isEqualNode(fresh.cloneNode())) return old.replaceWith(fresh);
+  const children = [...fresh.childNodes];
+  [...old.childNodes].forEach((child, index) => update(child, children[index]));
+}
+
 // The form
 
 let tools = [];
 let previews = 0;
 let typing;
+const typedParameters = new Map();
 
 function values() {
   const parameters = [...$("parameters").querySelectorAll("input")].map((input) => [input.dataset.name, input.value]);
@@ -39,7 +49,6 @@ function values() {
 
 function showWhatApplies() {
   const source = fields.source.value;
-  if (source !== "scenario" && fields.model.value === "scenario") fields.model.value = "rate";
   const model = fields.model.value;
   const states = [source, `by-${model}`];
   if (source !== "scenario" && fields.tool.value) states.push("tool");
@@ -64,12 +73,14 @@ function showMistakes(mistakes, takesFocus) {
   if (takesFocus) form.querySelector("[aria-invalid]")?.focus();
 }
 
+const parameterKey = (name) => `${fields.scenario.value} ${name}`;
+
 function showParameters(parameters) {
   const known = JSON.stringify([fields.scenario?.value, parameters]);
   if ($("parameters").dataset.known === known) return;
   $("parameters").dataset.known = known;
   $("parameters").replaceChildren(...parameters.map(({ name, usual, is_secret, reaches_this_machine }) => {
-    const input = element("input", { placeholder: usual ?? "", disabled: reaches_this_machine });
+    const input = element("input", { value: typedParameters.get(parameterKey(name)) ?? "", placeholder: usual ?? "", disabled: reaches_this_machine });
     input.dataset.name = name;
     input.setAttribute("aria-describedby", "parameters-mistake");
     if (is_secret) input.type = "password";
@@ -102,10 +113,11 @@ function describeTool() {
 }
 
 function offerTools(offered) {
+  const chosen = offered.find(({ name }) => name === fields.tool.value);
   tools = offered;
   fields.tool.replaceChildren(fields.tool.options[0], ...tools.map(({ name }) => new Option(name, name)));
-  fields.tool.value = "";
-  describeTool();
+  fields.tool.value = chosen?.name ?? "";
+  if (!chosen) describeTool();
   showWhatApplies();
 }
 
@@ -124,6 +136,10 @@ async function submit(button, path, waiting) {
 
 form.oninput = ({ target }) => {
   if (["source", "server", "url"].includes(target.name)) offerTools([]);
+  if (target.name === "source" && (target.value === "scenario" || fields.model.value === "scenario")) {
+    fields.model.value = target.value === "scenario" ? "scenario" : "rate";
+  }
+  if (target.dataset.name) typedParameters.set(parameterKey(target.dataset.name), target.value);
   if (target.name === "scenario") showParameters([]);
   if (target.name === "tool") describeTool();
   showWhatApplies();
@@ -136,7 +152,7 @@ $("list-tools").onclick = async ({ target }) => {
   const answer = await submit(target, "/tools", "Listing…");
   if (!answer) return;
   offerTools(answer.tools);
-  $("about-tool").textContent = tools.length ? `The server lists ${tools.length}. Choose one.` : "The server lists no tool.";
+  if (!fields.tool.value) $("about-tool").textContent = tools.length ? `The server lists ${tools.length}. Choose one.` : "The server lists no tool.";
   fields.tool.focus();
   preview();
 };
@@ -185,13 +201,13 @@ const views = {
   async live() {
     const own = visit;
     $("news").replaceChildren(notice("Loading…"));
-    for (; own === visit; await new Promise((resolve) => setTimeout(resolve, POLL_MS))) {
+    for (; own === visit; await pause(POLL_MS)) {
       const news = await ask("GET", "/live");
       if (!news || own !== visit) continue;
       const wasAwaited = isAwaitingEnd;
       isAwaitingEnd = Boolean(news.html);
       Object.assign($("cancel"), { hidden: !news.html, textContent: news.stopping ? "Give up the calls in flight" : "Cancel" });
-      if (news.html) $("news").innerHTML = news.html;
+      if (news.html) update($("news"), Object.assign($("news").cloneNode(), { innerHTML: news.html }));
       else if (wasAwaited && news.ended) location.replace(`#run/${news.ended}`);
       else if (wasAwaited && news.refused) [refusal, location.hash] = [news.refused, "new"];
       else if (!$("news").querySelector("a")) {
@@ -203,9 +219,15 @@ const views = {
   },
 
   async history() {
+    const own = visit;
     $("compare-two").disabled = true;
     await load($("runs"), "/runs");
-    for (const row of $("runs").querySelectorAll("[data-id]")) linkExports(row, row.dataset.id);
+    for (; own === visit; await pause(4 * POLL_MS)) {
+      const isUndisturbed = !ticked().length && !$("confirm").open;
+      const html = $("runs").querySelector("[data-running]") && isUndisturbed && (await ask("GET", "/runs"))?.html;
+      if (html && !html.includes("data-running")) $("runs").innerHTML = html;
+      for (const row of $("runs").querySelectorAll("[data-id]")) linkExports(row, row.dataset.id);
+    }
   },
 
   async run(id) {

@@ -52,7 +52,7 @@ pub(crate) fn peak_memory_mib(process: &str) -> Option<u64> {
     Some(kib >> 10)
 }
 
-pub(crate) async fn run() -> crate::Outcome {
+pub(crate) async fn run(out: Option<std::path::PathBuf>) -> crate::Outcome {
     let (rate, duration) = (Some(Rate::per_second(AGENTS * CALLS)), Some(Duration::from_secs(SECONDS as u64)));
     let plan = Plan::sample(&LoadOptions { rate, duration, warmup: "0s".parse().ok(), ..Default::default() })?;
     let prologue = Prologue::new(&plan, None, &Transcript::default()).starting_at(SystemTime::now());
@@ -85,6 +85,7 @@ pub(crate) async fn run() -> crate::Outcome {
     println!("{} calls, {} distinct messages, {} lost", count(all.scheduled), count(all.failed), all.lost);
     println!("merged and journalled in {merging:.1?}; reported and rendered in {rendering:.1?}");
     println!("peak memory {peak} MiB, HTML {}, JSON {}", size(html as f64), size(json as f64));
+    out.map(|path| std::fs::write(path, json_line(&report))).transpose()?;
     if peak < 200 && html < 2_000_000 && all.lost == 0 {
         Ok(())
     } else {

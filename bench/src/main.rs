@@ -2,10 +2,12 @@
 
 mod day;
 mod keep_up;
+mod peers;
 mod puppet;
 mod samples;
 mod simulation;
 mod stress;
+mod target;
 
 use std::process::ExitCode;
 
@@ -17,7 +19,13 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 #[derive(Parser)]
 enum Command {
     /// Feed a day of intervals from 50 agents through the ledger, the journal and the renderers
-    Day,
+    Day {
+        /// Keep its report
+        #[arg(long)]
+        out: Option<std::path::PathBuf>,
+    },
+    Peers(peers::Peers),
+    Target(target::Target),
     KeepUp(keep_up::KeepUp),
     Simulate(simulation::Seeds),
     Stress(stress::Stress),
@@ -27,7 +35,9 @@ enum Command {
 async fn main() -> ExitCode {
     mcpramp_agent::claim_sockets();
     let outcome = match Command::parse() {
-        Command::Day => day::run().await,
+        Command::Day { out } => day::run(out).await,
+        Command::Peers(peers) => peers.run(),
+        Command::Target(target) => target.run().await,
         Command::KeepUp(bench) => bench.run().await,
         Command::Simulate(seeds) => seeds.run(),
         Command::Stress(stress) => stress.run().await.and_then(|counts| counts.conclude()),

@@ -93,15 +93,16 @@ impl Mistakes {
 /// The engine knows nothing of fields, so its words decide. A scenario's line is left out, as it may hold a secret.
 impl From<Error> for Mistakes {
     fn from(error: Error) -> Self {
-        const CLUES: [(&str, Field); 10] = [
+        const CLUES: [(&str, Field); 11] = [
+            ("--args", Field::Args),
             ("parameter", Field::Parameters),
             ("agent", Field::Agents),
             ("ramps", Field::Ramp),
             ("header", Field::Header),
-            ("--args", Field::Args),
             ("argument", Field::Args),
             ("schema", Field::Args),
             ("tool", Field::Tool),
+            ("duration", Field::Duration),
             ("arrivals", Field::Amount),
             ("users", Field::Amount),
         ];
@@ -110,8 +111,8 @@ impl From<Error> for Mistakes {
         };
         let field = match &error {
             Error::Usage(mistake) => among(&CLUES, mistake),
-            Error::Input(mistake) | Error::Scenario { mistake, .. } => among(&CLUES[..1], mistake),
-            Error::Unreachable(mistake) => among(&CLUES[1..2], mistake),
+            Error::Input(mistake) | Error::Scenario { mistake, .. } => among(&CLUES[1..2], mistake),
+            Error::Unreachable(mistake) => among(&CLUES[2..3], mistake),
             Error::Internal(_) | Error::Cancelled => Field::General,
         };
         let mut mistakes = Self::default();
@@ -215,6 +216,9 @@ impl Form {
         }
         words.push(Field::Amount, if self.model == Model::Rate { "rate" } else { "concurrency" }, self.amount.trim());
         words.push(Field::Duration, "duration", self.duration.trim());
+        if parse_duration(&self.duration).is_ok_and(|duration| duration.is_zero()) {
+            words.mistakes.add(Field::Duration, "A test takes some time. Write it like 30s.");
+        }
         let usual = || show_duration(USUAL_RAMP.min(parse_duration(&self.duration).unwrap_or_default() / 4));
         match self.ramp.trim() {
             // A scenario may have ramps of its own.
@@ -237,7 +241,13 @@ impl Form {
         match Flags::try_parse_from(file.iter().cloned().chain(flags.iter().map(attached))) {
             _ if !mistakes.0.is_empty() => Err(mistakes),
             Ok(Flags { settings }) => {
-                let typed = flags.into_iter().flat_map(|(flag, value)| [format!("--{flag}"), value]);
+                let parameters = folder.parameters(self.scenario());
+                let is_secret = |name: &str| parameters.iter().any(|known| known.name == name && known.is_secret);
+                let typed = flags.into_iter().flat_map(|word| match (word.0, word.1.split_once('=')) {
+                    ("set", Some((name, _))) if is_secret(name) => vec!["--set".into(), format!("{name}=***")],
+                    _ if word.1.starts_with('-') => vec![attached(&word)],
+                    (flag, _) => vec![format!("--{flag}"), word.1],
+                });
                 Ok(Command {
                     settings,
                     line: format!("mcpramp run {}", shell_words::join(file.into_iter().chain(typed))),

@@ -69,8 +69,7 @@ impl Runner {
     fn observe(&self, event: Event<'_>, next_charts: &Cell<Instant>) {
         let State::Running(live, _) = &mut *self.state() else { return };
         match event {
-            Event::Starting(_) => live.started = Some(Instant::now()),
-            Event::Progress(progress) => live.progress = Some(progress.clone()),
+            Event::Progress(progress) => live.advance(progress),
             Event::Cancelling | Event::Aborting(_) => live.is_stopping = true,
             Event::Measured(prologue, totals) => {
                 (live.name, live.subject) =
@@ -83,7 +82,7 @@ impl Runner {
                 }
             }
             Event::NotTornDown(mistake) => tracing::warn!("the teardown failed: {mistake}"),
-            Event::LeftBehind(_) | Event::Tried(_) | Event::Recovering => {}
+            Event::Starting(_) | Event::LeftBehind(_) | Event::Tried(_) | Event::Recovering => {}
         }
     }
 

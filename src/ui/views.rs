@@ -14,6 +14,8 @@ use mcpramp::report::{Entry, Listing, Trial, fragments};
 use super::Folder;
 
 const MOST_AGENTS: usize = 100;
+/// News comes each second, unless the controller is waiting for an agent.
+const SILENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn page(token: &str, folder: &Folder) -> String {
     #[derive(Template)]
@@ -88,8 +90,10 @@ fn tone(verdict: &str) -> &'static str {
 pub(super) struct Live {
     pub(super) name: String,
     pub(super) subject: String,
-    pub(super) started: Option<Instant>,
-    pub(super) progress: Option<Progress>,
+    /// Since the warm-up began, or the measured run.
+    seconds: u64,
+    progress: Option<Progress>,
+    heard_at: Option<Instant>,
     pub(super) is_stopping: bool,
     pub(super) charts: String,
     pub(super) agents: Vec<AgentState>,
@@ -114,6 +118,28 @@ fn clock(time: Duration) -> String {
 }
 
 impl Live {
+    pub(super) fn advance(&mut self, progress: &Progress) {
+        let was_warming_up = self.progress.as_ref().is_some_and(|before| before.phase == Phase::Warmup);
+        self.seconds = if was_warming_up && progress.phase != Phase::Warmup { 1 } else { self.seconds + 1 };
+        (self.progress, self.heard_at) = (Some(progress.clone()), Some(Instant::now()));
+    }
+
+    fn trouble(&self) -> Option<String> {
+        let lost = self.agents.iter().filter(|agent| agent.loss.is_some()).count();
+        match self.heard_at?.elapsed() {
+            silence if silence > SILENCE => {
+                Some(format!("No news for {}. An agent may be out of reach.", clock(silence)))
+            }
+            _ => (lost > 0).then(|| {
+                format!(
+                    "Lost: {} of {}. The report will say what is missing.",
+                    lost,
+                    counted(self.agents.len() as u64, "agent")
+                )
+            }),
+        }
+    }
+
     fn phase(&self, progress: &Progress) -> &'static str {
         match progress.phase {
             _ if self.is_stopping => "Stopping",
@@ -129,7 +155,7 @@ impl Live {
         let latency =
             |permille| optional_time(progress.latency.permille(permille).map(|micros| micros as f64 / 1000.0));
         vec![
-            ("Elapsed", clock(self.started.map(|started| started.elapsed()).unwrap_or_default()), ""),
+            ("Elapsed", clock(Duration::from_secs(self.seconds)), ""),
             ("Remaining", progress.time_left.map_or_else(|| "-".into(), clock), ""),
             ("Completed", count(progress.succeeded + progress.unsuccessful), ""),
             ("Succeeded", count(progress.succeeded), "green"),

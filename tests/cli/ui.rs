@@ -116,11 +116,20 @@ fn secrets_stay_on_this_side_and_a_signal_saves_the_run() {
     bench.write("bad.yaml", "headers: {Authorization: hush-in-line, : ]\nsteps: []");
     let mut process = bench.start("ui");
     let page = Page::at(process.first_line().trim_start_matches("listening on "));
-    let post =
-        |path: &str, file: &str| page.ask(&format!("POST /{path}"), json!({"source": "scenario", "scenario": file})).1;
-    let mut seen =
-        [post("preview", "s.yaml"), post("try", "s.yaml"), post("preview", "bad.yaml"), post("start", "s.yaml")]
-            .concat();
+    let post = |path: &str, file: &str| {
+        page.ask(
+            &format!("POST /{path}"),
+            json!({"source": "scenario", "scenario": file, "parameters": {"api_token": "hush-typed"}}),
+        )
+        .1
+    };
+    let mut seen = [
+        post("preview", "s.yaml"),
+        post("try", "s.yaml"),
+        page.ask("POST /preview", json!({"source": "scenario", "scenario": "bad.yaml"})).1,
+        post("start", "s.yaml"),
+    ]
+    .concat();
     assert!(post("start", "s.yaml").contains("already running"));
     wait_until(|| page.ask("GET /live", Value::Null).1.contains("Succeeded"));
     seen.extend(["GET /", "GET /live", "GET /runs"].map(|line| page.ask(line, Value::Null).1));

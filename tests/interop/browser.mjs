@@ -74,7 +74,7 @@ async function mistakesStandBesideTheirFields() {
 }
 
 async function aTestOnTwoAgentsIsWatchedAndCancelled() {
-  await page.getByLabel("Arguments").fill('{"ms":40}');
+  await page.getByLabel("Arguments").fill('{"ms":"${int(10,400)}"}');
   await page.getByLabel("Starts a second").fill("20");
   await page.getByLabel("Agents").fill(setting.agents.join(", "));
   await sees("#command", `--rate 20 --duration 10m --ramp 1m --agent ${setting.agents[0]}`);
@@ -91,6 +91,9 @@ async function aTestOnTwoAgentsIsWatchedAndCancelled() {
   await page.waitForFunction((before) => Number(document.querySelector("[data-card=Succeeded]")?.textContent) > before + 60, succeeded);
   assert.deepEqual([await page.locator("[data-agent]").count(), await page.locator("#news figure").count()], [2, 3]);
   await reached("live");
+  process.kill(setting.agent_pid, "SIGKILL");
+  await sees("#news .verdict", "Lost: 1 of 2 agents");
+  await reached("agent-lost");
   await button("Cancel").press("Enter");
   await sees("#report h2", "Cancelled");
   await go("History");
@@ -114,7 +117,7 @@ async function theyAreComparedExportedAndDeleted() {
   for (const index of [0, 1]) await rows.nth(index).getByRole("checkbox").check();
   await reached("history");
   await button("Compare").click();
-  await sees("#comparison", "was cancelled");
+  await sees("#comparison", "cannot be compared");
   await sees("#comparison td", "p95");
   await reached("comparison");
   await go("History");

@@ -39,26 +39,43 @@ pub fn scenario_parameters(path: &Path) -> Result<Vec<Parameter>, Error> {
     read_yaml(path).map(|(_, keys)| declared(keys))
 }
 
+/// All that stands, at any depth, under a key whose value is kept secret.
+fn under_secret_keys(value: &Value) -> String {
+    let is_secret = |key: &str| ["headers", "bearer", "env", "params"].contains(&key) || names_a_secret(key);
+    match value {
+        Value::Array(items) => items.iter().map(under_secret_keys).collect(),
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, value)| if is_secret(key) { value.to_string() } else { under_secret_keys(value) })
+            .collect(),
+        _ => String::new(),
+    }
+}
+
+/// A mere mention between the braces counts, however it is spaced or escaped.
+fn uses(text: &str, parameter: &str) -> bool {
+    let mut variables = text.split("${").skip(1).filter_map(|rest| rest.split(['}', '.']).next());
+    variables.any(|variable| variable == parameter || variable != "env" && variable.contains(parameter))
+}
+
 fn declared(mut keys: Value) -> Vec<Parameter> {
+    let secret = under_secret_keys(&keys);
     if let Some(Value::Object(server)) = keys.get_mut("server") {
         server.retain(|key, _| key != "url" && key != "headers");
     }
     let of_workflows = keys["workflows"].as_array().into_iter().flatten().map(|workflow| &workflow["data"]);
     let local: String = LOCAL_KEYS.iter().map(|key| &keys[key]).chain(of_workflows).map(Value::to_string).collect();
-    // A mere mention between the braces counts, however it is spaced or escaped.
-    let variables =
-        || local.split("${").skip(1).filter_map(|rest| rest.split(['}', '.']).next()).filter(|name| *name != "env");
     let parameter = |(name, default): (&String, &Value)| {
+        let is_secret = names_a_secret(name) || uses(&secret, name);
         let usual = match default {
             Value::Null => None,
-            _ if names_a_secret(name) => Some("***".into()),
+            _ if is_secret => Some("***".into()),
             Value::String(text) if !text.contains(['@', '?']) => Some(text.clone()),
             Value::Number(_) | Value::Bool(_) => Some(default.to_string()),
             // A URL may hold credentials, and a map anything.
             _ => Some("as in the scenario".into()),
         };
-        let reaches_this_machine = variables().any(|variable| variable.contains(name.as_str()));
-        Parameter { name: name.clone(), usual, is_secret: names_a_secret(name), reaches_this_machine }
+        Parameter { name: name.clone(), usual, is_secret, reaches_this_machine: uses(&local, name) }
     };
     keys["params"].as_object().into_iter().flatten().map(parameter).collect()
 }
@@ -79,6 +96,6 @@ mod tests {
             Vec::from_iter(parameters.iter().filter(|each| each.reaches_this_machine).map(|each| &each.name)),
             ["a", "c", "d"]
         );
-        assert_eq!(parameters[5].usual.as_deref(), Some("***"));
+        assert_eq!([4, 5].map(|at| parameters[at].usual.as_deref()), [Some("***"); 2]);
     }
 }

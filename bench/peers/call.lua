@@ -1,0 +1,1 @@
+wrk.method, wrk.body = "POST", assert(io.open("call.json")):read("*a")
