@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use mcpramp_model::measure::{
     Activity, ClassCounts, Distribution, Effort, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval,
-    Merge, NamedTimes, Packed, Records, StepTally, Summary, Tally, TextSample, TransportTally, Usage, micros,
+    Merge, NamedTimes, Packed, StepTally, Summary, Tally, TextSample, TransportTally, Usage, micros,
 };
 use mcpramp_model::quantity::Offset;
 
-use crate::{Malformed, from_json, to_json, wire};
+use crate::{Malformed, records, wire};
 
 /// Far above any count of one interval, and low enough that no sum of them overflows.
 const LARGEST_COUNT: u64 = 1 << 40;
@@ -104,7 +104,7 @@ impl Wired for Interval {
             workflow_activity: self.workflow_activity.to_wire(),
             first_call_us: self.first_call.map(micros),
             busy_percent: self.busy_percent,
-            records_json: if self.records == Records::default() { Vec::new() } else { to_json(&self.records) },
+            records: Some(records::to_wire(&self.records)),
             generator: Some(self.generator.to_wire()),
             target: Some(wire::Usage { memory_bytes: self.target.memory_bytes, millicores: self.target.millicores }),
         }
@@ -121,7 +121,7 @@ impl Wired for Interval {
             workflow_activity: Wired::from_wire(wire.workflow_activity)?,
             first_call: wire.first_call_us.map(Duration::from_micros),
             busy_percent: wire.busy_percent,
-            records: if wire.records_json.is_empty() { Records::default() } else { from_json(&wire.records_json)? },
+            records: records::from_wire(&wire.records.unwrap_or_default())?,
             generator: Wired::from_wire(wire.generator.unwrap_or_default())?,
             target: Usage { memory_bytes, millicores },
         })
@@ -224,7 +224,7 @@ impl Wired for TextSample {
     }
 }
 
-fn class_from_wire(class: &str) -> Result<ErrorClass, Malformed> {
+pub(crate) fn class_from_wire(class: &str) -> Result<ErrorClass, Malformed> {
     class.parse().map_err(|()| Malformed::new("an unknown class of error"))
 }
 
