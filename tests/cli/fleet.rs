@@ -222,11 +222,13 @@ fn the_teardown_is_walked_by_whichever_agent_is_left_or_comes_back() {
     let bench = Bench::new();
     bench.write("s.yaml", "steps: [{tool: sleep, args: {ms: 20}}]\nteardown: [{tool: echo, args: {text: torn}}]");
     let ((idle, flag), url) = (agent(&bench), bench.http_server(""));
-    let run = bench.start_load(&format!("s.yaml --url {url} -c 1 --duration 2s {} {flag}", bench.agents(1)));
-    let mut paused = bench.start_load(&format!("s.yaml --url {url} --duration 1h"));
-    paused.await_stderr("Running");
+    let paused = bench.start_load(&format!("s.yaml --url {url} --duration 1h"));
+    // Before its first call it has given no lease, and would go on after the pause.
+    wait_until(|| !bench.logged("sleep").is_empty());
     paused.signal(Signal::STOP);
-    wait_until(|| bench.logged("sleep").len() > 30);
+    let before = bench.logged("sleep").len();
+    let run = bench.start_load(&format!("s.yaml --url {url} -c 1 --duration 2s {} {flag}", bench.agents(1)));
+    wait_until(|| bench.logged("sleep").len() > before + 30);
     idle.signal(Signal::KILL);
     assert_eq!(run.finish().report(0).undone.teardown, None);
 
