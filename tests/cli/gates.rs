@@ -129,6 +129,7 @@ fn a_mistake_in_any_entry_is_shown_with_its_line_before_any_load() {
         ("probe: listTools", "probe: listTools, tool: echo", "one of tool, probe and scenario"),
         ("${KEY}", "${UNSET_KEY}", "UNSET_KEY is not set"),
         ("X-Key: \"${KEY}", "Authorization: Bearer abc, X: \"${UNSET_KEY}", "Authorization: ****** ***, X"),
+        ("quick, tool: echo,", "quick,", "has args, but no tool"),
         ("flow.yaml", "flew.yaml", "flew.yaml: cannot read it"),
         (ASSERTIONS, "server: {url: 'localhost:1'}", "it asserts nothing"),
     ] {

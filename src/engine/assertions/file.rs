@@ -200,10 +200,13 @@ impl File {
                 calls.tools = vec![tool.clone()];
                 calls.args_in_file = entry.args.iter().map(|json| with_environment(&json.0)).collect();
             }
-            (None, None) => calls.probes = vec![read(&entry.probe, scope, str::parse)?.unwrap_or(List::Tools)],
-            (None, Some(_)) if entry.args.is_some() => {
-                return Err(Mistake::new("a scenario takes no args", "Put them in its steps."));
+            (None, _) if entry.args.is_some() && entry.probe.is_none() => {
+                return Err(Mistake::new(
+                    "the entry has args, but no tool",
+                    "Name the tool. A scenario has args in its steps.",
+                ));
             }
+            (None, None) => calls.probes = vec![read(&entry.probe, scope, str::parse)?.unwrap_or(List::Tools)],
             (None, Some(_)) => {}
         }
         settings.load = load(entry, self.keys.defaults.as_ref().unwrap_or(&Defaults::default()), scope)?;
