@@ -9,7 +9,7 @@ use mcpramp_model::load::{Arrival, Load, Pass, Schedule, Share, Timetable, Users
 use mcpramp_model::measure::{Record, RecordedStep, millis, seconds};
 use mcpramp_model::quantity::Offset;
 use mcpramp_proto::Stop;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::{JoinSet, spawn_local, yield_now};
 
 use crate::executor::Executor;
@@ -39,7 +39,8 @@ pub(crate) struct Pacer {
     /// Those whose tenure has begun.
     inherited_places: Cell<u64>,
     went_idle: Notify,
-    spare_scratch: RefCell<Vec<Scratch>>,
+    /// Tasks that wait for an instance and its seat. A new task for each would add a tenth to the cost of a call.
+    idle_runners: RefCell<Vec<oneshot::Sender<(Instance, usize)>>>,
     /// Set if an instance panicked. It would never leave, and the pass never end.
     has_crashed: Cell<bool>,
 }
@@ -68,7 +69,7 @@ impl Pacer {
             inherited_shares: Cell::new(0),
             inherited_places: Cell::new(0),
             went_idle: Notify::new(),
-            spare_scratch: RefCell::default(),
+            idle_runners: RefCell::default(),
             has_crashed: Cell::new(false),
         })
     }
@@ -129,6 +130,7 @@ impl Pacer {
             self.went_idle.notified().await;
         }
         self.inheritance.take();
+        self.idle_runners.take();
         if pass == Pass::Main {
             self.wait_for(self.executor.clock.now() + self.worker.plan.watch.cooldown).await;
         }
@@ -198,21 +200,29 @@ impl Pacer {
             Fate::CrowdedOut
         } else {
             self.recorder.borrow_mut().enter(now, instance.pick.workflow);
-            let pacer = self.clone();
-            spawn_local(async move {
-                let _alert = CrashAlert(&pacer);
-                let mut scratch = pacer.spare_scratch.borrow_mut().pop().unwrap_or_default();
-                pacer.record_offer(&instance, pacer.executor.clock.now());
-                pacer.perform(instance, seat, &mut scratch).await;
-                pacer.spare_scratch.borrow_mut().push(scratch);
-                if pacer.recorder.borrow().active() == 0 {
-                    pacer.went_idle.notify_waiters();
-                }
-            });
+            match self.idle_runners.borrow_mut().pop() {
+                Some(runner) => _ = runner.send((instance, seat)),
+                None => _ = spawn_local(self.clone().be_runner(instance, seat)),
+            }
             return;
         };
         self.record_offer(&instance, now);
         self.record_ending(&instance, Ending { fate: refusal, at: now, latency: Default::default() }, &mut Vec::new());
+    }
+
+    async fn be_runner(self: Rc<Self>, mut instance: Instance, mut seat: usize) {
+        let (_alert, mut scratch) = (CrashAlert(&self), Scratch::default());
+        loop {
+            self.record_offer(&instance, self.executor.clock.now());
+            self.perform(instance, seat, &mut scratch).await;
+            let (runner, next) = oneshot::channel();
+            self.idle_runners.borrow_mut().push(runner);
+            if self.recorder.borrow().active() == 0 {
+                self.went_idle.notify_waiters();
+            }
+            let Ok(next) = next.await else { return };
+            (instance, seat) = next;
+        }
     }
 
     async fn be_user(self: Rc<Self>, users: Users, user: u64, seat: usize, pass: Pass) {
