@@ -14,6 +14,7 @@ use http::header::CONTENT_LENGTH;
 use http::uri::{Authority, Scheme};
 use tokio::sync::{Mutex, Notify};
 
+use super::batched::Batched;
 use super::{Head, IDLE_LIMIT, Lane, Request};
 use crate::call_log::CallLog;
 use crate::fault::Fault;
@@ -121,7 +122,7 @@ impl Pool {
         };
         let mut builder = h2::client::Builder::new();
         builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW).enable_push(false);
-        let (sender, mut connection) = builder.handshake(stream).await.map_err(refused)?;
+        let (sender, mut connection) = builder.handshake(Batched::new(stream)).await.map_err(refused)?;
         // By the time that a ping is answered, the server's limit on streams is known.
         if let Some(mut pings) = connection.ping_pong() {
             tokio::select! {

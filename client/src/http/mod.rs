@@ -1,5 +1,6 @@
 //! HTTP to one origin. A request that may have been begun is never sent again, and no redirect is followed.
 
+mod batched;
 mod cookies;
 mod fields;
 mod framing;
@@ -11,7 +12,7 @@ mod inflate;
 mod response;
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::Method;
 use mcpramp_model::target::{HttpVersion, Tls};
@@ -102,6 +103,18 @@ impl HttpClient {
         }
     }
 
+    fn dialer(&self) -> &Dialer {
+        match &self.0 {
+            Pool::One(pool) => &pool.dialer,
+            Pool::Two(pool) => &pool.dialer,
+        }
+    }
+
+    /// When this first turned to the network.
+    pub(crate) fn began_at(&self) -> Instant {
+        self.dialer().began_at
+    }
+
     /// Opens enough connections for this many calls at once.
     pub(crate) async fn connect(&self, calls: usize) -> Result<(), Fault> {
         match &self.0 {
@@ -119,18 +132,18 @@ impl HttpClient {
 
     pub(crate) async fn send(&self, request: &Request<'_>, log: &mut CallLog) -> Result<Response, Fault> {
         let mut body = Vec::new();
-        let (head, rest, dialer) = match &self.0 {
+        let (head, rest) = match &self.0 {
             Pool::One(pool) => {
                 let (head, connection) = pool.send(request, &mut body, log).await?;
-                (head, Rest::One(connection), &pool.dialer)
+                (head, Rest::One(connection))
             }
             Pool::Two(pool) => {
                 // Boxed, so that an HTTP/1.1 call does not carry this state.
                 let (head, stream) = Box::pin(pool.send(request, log)).await?;
-                (head, Rest::Two(Box::new(stream)), &pool.dialer)
+                (head, Rest::Two(Box::new(stream)))
             }
         };
-        dialer.log.note(|tally| {
+        self.dialer().log.note(|tally| {
             tally.requests += 1;
             tally.cold_requests += u64::from(std::mem::take(&mut log.had_to_connect));
         });

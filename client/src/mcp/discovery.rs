@@ -30,6 +30,7 @@ pub(super) async fn discover(target: &Target, options: Rc<Options>) -> Result<(S
         }
         Server::Http(server) => {
             let mut endpoint = Endpoint::new(server, server.version, options.connections, options.log.clone()).await?;
+            started = endpoint.http.began_at();
             let mut grant = None;
             if let Some(oauth) = &server.oauth {
                 let challenge = challenge(&client(Route::Streamable(Rc::new(endpoint.clone())))).await?;

@@ -28,6 +28,8 @@ pub(crate) struct Dialer {
     addresses: Vec<SocketAddr>,
     turn: Cell<usize>,
     tls: Option<(TlsConnector, ServerName<'static>)>,
+    /// After the time that setting up TLS takes, which is no part of a server's cold start.
+    pub(crate) began_at: Instant,
     pub(crate) log: TransportLog,
 }
 
@@ -40,10 +42,17 @@ impl Dialer {
         log: TransportLog,
     ) -> Result<Self, Fault> {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let started = Instant::now();
+        let tls = match url.scheme() {
+            "https" => {
+                let name = ServerName::try_from(host.to_owned()).map_err(|error| Fault::connect(error.to_string()))?;
+                Some((tls::connector(options, version)?, name))
+            }
+            _ => None,
+        };
+        let began_at = Instant::now();
         let resolved = tokio::net::lookup_host((host, url.port_or_known_default().unwrap_or_default())).await;
         if url.domain().is_some() {
-            log.note(|tally| tally.dns.record_time(started.elapsed()));
+            log.note(|tally| tally.dns.record_time(began_at.elapsed()));
         }
         let mut addresses: Vec<_> =
             resolved.map_err(|error| Fault::io(format!("cannot resolve {host}"), &error))?.collect();
@@ -52,14 +61,7 @@ impl Dialer {
         if addresses.len() != 1 {
             addresses = reachable(&addresses).await?;
         }
-        let tls = match url.scheme() {
-            "https" => {
-                let name = ServerName::try_from(host.to_owned()).map_err(|error| Fault::connect(error.to_string()))?;
-                Some((tls::connector(options, version)?, name))
-            }
-            _ => None,
-        };
-        Ok(Self { addresses, turn: Cell::new(0), tls, log })
+        Ok(Self { addresses, turn: Cell::new(0), tls, began_at, log })
     }
 
     pub(crate) fn addresses(&self) -> usize {
@@ -138,8 +140,10 @@ mod tests {
         deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let mut open = listeners.each_ref().map(|listener| listener.local_addr().unwrap());
         let addresses = reachable(&[deaf.local_addr().unwrap(), open[0], open[1]]).await.unwrap();
-        let (dialer, mut peers) =
-            (Dialer { addresses, turn: Cell::new(0), tls: None, log: TransportLog::default() }, Vec::new());
+        let (dialer, mut peers) = (
+            Dialer { addresses, turn: Cell::new(0), tls: None, began_at: Instant::now(), log: TransportLog::default() },
+            Vec::new(),
+        );
         for _ in 0..4 {
             let Ok(Either::Left(tcp)) = dialer.dial().await else { panic!("no plain connection") };
             peers.push(tcp.peer_addr().unwrap());

@@ -26,6 +26,8 @@ pub(super) fn connector(options: &Tls, version: Option<HttpVersion>) -> Result<T
 
 fn config(options: &Tls) -> Result<ClientConfig, Box<dyn std::error::Error>> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    // The first random bytes take some 25 ms to seed, which would otherwise be charged to the first handshake.
+    provider.secure_random.fill(&mut [0]).map_err(rustls::Error::from)?;
     let trust = Arc::new(Trust::new(options, &provider)?);
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(trust);
