@@ -1,7 +1,6 @@
 //! Takes connections, and finds out who may direct load.
 
 use std::io;
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -13,8 +12,6 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::server::TlsStream;
-use tokio_util::either::Either;
 use tonic::transport::server::{Connected, TcpIncoming};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
@@ -23,16 +20,26 @@ const HANDSHAKES_AT_ONCE: usize = 256;
 const PAUSE_AFTER_A_FAILURE: Duration = Duration::from_millis(100);
 const TLS_HANDSHAKE: u8 = 22;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Peer {
-    pub(crate) address: SocketAddr,
+    pub(crate) name: String,
     /// One that is not gets only the health service, since probes do not speak mutual TLS, and a reason.
     pub(crate) is_trusted: bool,
 }
 
+pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static> Duplex for Stream {}
+
 pub(crate) struct Connection {
-    stream: Either<TcpStream, Box<TlsStream<TcpStream>>>,
+    stream: Box<dyn Duplex>,
     peer: Peer,
+}
+
+impl Connection {
+    pub(crate) fn new(stream: impl Duplex, name: impl ToString, is_trusted: bool) -> Self {
+        Self { stream: Box::new(stream), peer: Peer { name: name.to_string(), is_trusted } }
+    }
 }
 
 /// With TLS, only a controller's certificate is trusted. Without, anyone is.
@@ -52,24 +59,23 @@ pub(crate) fn connections(
 
 async fn admit(tcp: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<Connection> {
     let (address, mut first) = (tcp.peer_addr()?, [0]);
-    let plain = |tcp, is_trusted| Ok(Connection { stream: Either::Left(tcp), peer: Peer { address, is_trusted } });
-    let Some(config) = tls else { return plain(tcp, true) };
+    let Some(config) = tls else { return Ok(Connection::new(tcp, address, true)) };
     if tcp.peek(&mut first).await? == 0 || first != [TLS_HANDSHAKE] {
-        return plain(tcp, false);
+        return Ok(Connection::new(tcp, address, false));
     }
     let stream = TlsAcceptor::from(config).accept(tcp).await.inspect_err(|error| {
         if let Some(mistake) = trust::explain(error, Role::Agent) {
             tracing::warn!(%address, reason = mistake.cause, "a handshake failed");
         }
     })?;
-    Ok(Connection { stream: Either::Right(Box::new(stream)), peer: Peer { address, is_trusted: true } })
+    Ok(Connection::new(stream, address, true))
 }
 
 impl Connected for Connection {
     type ConnectInfo = Peer;
 
     fn connect_info(&self) -> Peer {
-        self.peer
+        self.peer.clone()
     }
 }
 

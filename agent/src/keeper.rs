@@ -10,7 +10,7 @@ use mcpramp_model::trace::{TraceId, TraceIds};
 
 /// No worker knows how far the others have got, so each keeps this many times its share of the first instances.
 const FIRST_MARGIN: f64 = 8.0;
-const CHUNK_BYTES: usize = 64 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 /// As many instances may be traced at once as are allowed in this time.
 const TRACE_BURST: Duration = Duration::from_secs(1);
 
@@ -70,7 +70,7 @@ impl Keeper {
     /// Returns lines for the controller, when there are enough of them.
     pub(crate) fn keep(&mut self, record: &Record, marks: Marks, kept: &mut Records) -> Option<Vec<u8>> {
         if marks.is_among_first {
-            kept.first.push(record.without_messages());
+            kept.first.push(&record.without_messages());
         }
         if marks.is_traced {
             kept.traced.push(record.clone());

@@ -21,7 +21,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
 use crate::conversation::{Conversation, End, Line, breach};
-use crate::door::{self, Peer};
+use crate::door::{self, Connection, Peer};
 use crate::platform;
 
 const GREETING_LIMIT: Duration = Duration::from_secs(10);
@@ -36,7 +36,6 @@ pub struct Agent {
     threads: Option<u32>,
     may_spawn: bool,
     exits_after_a_run: bool,
-    is_embedded: bool,
     /// Whose test is running.
     occupant: Arc<watch::Sender<Option<Occupant>>>,
     shutdown: CancellationToken,
@@ -54,7 +53,7 @@ impl Agent {
     /// Without a number of threads, there is one for each CPU that this process may use when a run begins.
     pub fn new(threads: Option<u32>) -> Self {
         let (occupant, shutdown) = Default::default();
-        Self { threads, may_spawn: false, exits_after_a_run: false, is_embedded: false, occupant, shutdown }
+        Self { threads, may_spawn: false, exits_after_a_run: false, occupant, shutdown }
     }
 
     pub fn exit_after_a_run(self, exits_after_a_run: bool) -> Self {
@@ -94,8 +93,8 @@ impl Agent {
     /// Serves a controller in this process over the pipe that this returns.
     pub fn embed(&self) -> DuplexStream {
         let (ours, theirs) = tokio::io::duplex(PIPE_CAPACITY);
-        let (service, shutdown) =
-            (Self { may_spawn: true, is_embedded: true, ..self.clone() }.service(), self.shutdown.clone());
+        let (service, shutdown) = (Self { may_spawn: true, ..self.clone() }.service(), self.shutdown.clone());
+        let ours = Connection::new(ours, "this process", true);
         let incoming = futures_util::stream::iter([Ok::<_, io::Error>(ours)]).chain(futures_util::stream::pending());
         tokio::spawn(Server::builder().serve_with_incoming_shutdown(service, incoming, shutdown.cancelled_owned()));
         theirs
@@ -190,8 +189,7 @@ impl agent_server::Agent for Agent {
 
     async fn run(&self, request: Request<Streaming<wire::Order>>) -> Result<Response<Self::RunStream>, Status> {
         let controller = match request.extensions().get() {
-            Some(Peer { address, is_trusted: true }) => address.to_string(),
-            None if self.is_embedded => "this process".into(),
+            Some(Peer { name, is_trusted: true }) => name.clone(),
             _ => {
                 tracing::warn!("refused a controller that has no certificate");
                 return Err(Status::unauthenticated("the controller has no certificate"));

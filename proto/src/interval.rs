@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use mcpramp_model::measure::{
     Activity, ClassCounts, Distribution, Effort, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval,
-    Merge, NamedTimes, Packed, StepTally, Summary, Tally, TextSample, TransportTally, Usage, micros,
+    Merge, NamedTimes, Packed, PackedRecords, Records, StepTally, Summary, Tally, TextSample, TransportTally, Usage,
+    micros,
 };
 use mcpramp_model::quantity::Offset;
 
-use crate::{Malformed, records, wire};
+use crate::{Malformed, wire};
 
 /// Far above any count of one interval, and low enough that no sum of them overflows.
 const LARGEST_COUNT: u64 = 1 << 40;
@@ -104,7 +105,7 @@ impl Wired for Interval {
             workflow_activity: self.workflow_activity.to_wire(),
             first_call_us: self.first_call.map(micros),
             busy_percent: self.busy_percent,
-            records: Some(records::to_wire(&self.records)),
+            records: Some(self.records.to_wire()),
             generator: Some(self.generator.to_wire()),
             target: Some(wire::Usage { memory_bytes: self.target.memory_bytes, millicores: self.target.millicores }),
         }
@@ -121,10 +122,26 @@ impl Wired for Interval {
             workflow_activity: Wired::from_wire(wire.workflow_activity)?,
             first_call: wire.first_call_us.map(Duration::from_micros),
             busy_percent: wire.busy_percent,
-            records: records::from_wire(&wire.records.unwrap_or_default())?,
+            records: Wired::from_wire(wire.records.unwrap_or_default())?,
             generator: Wired::from_wire(wire.generator.unwrap_or_default())?,
             target: Usage { memory_bytes, millicores },
         })
+    }
+}
+
+impl Wired for Records {
+    type Wire = wire::Records;
+
+    fn to_wire(&self) -> Self::Wire {
+        let [slowest, traced] =
+            [&self.slowest, &self.traced].map(|records| PackedRecords::from(records.clone()).into_bytes());
+        wire::Records { first: self.first.clone().into_bytes(), slowest, traced }
+    }
+
+    fn from_wire(wire::Records { first, slowest, traced }: Self::Wire) -> Result<Self, Malformed> {
+        let [first, slowest, traced] = [first, slowest, traced]
+            .map(|bytes| PackedRecords::from_bytes(bytes).ok_or_else(|| Malformed::new("a record is unreadable")));
+        Ok(Self { first: first?, slowest: slowest?.iter().collect(), traced: traced?.iter().collect() })
     }
 }
 

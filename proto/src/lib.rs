@@ -5,7 +5,6 @@
 mod interval;
 mod notice;
 mod order;
-mod records;
 pub mod trust;
 
 pub use notice::{Dispatch, Notice, Pong, Receipt, Welcome};

@@ -50,7 +50,7 @@ impl Report {
         let agents: Vec<_> = agents.collect();
         let is_unknown =
             plan.steps().any(|step| step.always) && agents.iter().any(|agent| agent.status == AgentStatus::Lost);
-        let named = |record: &Record| {
+        let named = |record: Record| {
             record.without_messages().named(|index| workflows[index].name.clone(), |index| steps[index].name.clone())
         };
         let mut report = Self {
@@ -82,7 +82,7 @@ impl Report {
                 latency_ms: latency(&warmup),
             },
             errors: errors(totals, &steps),
-            records: totals.records.all().into_iter().map(named).collect(),
+            records: totals.records.all(named),
             plan,
             instances,
             workflows,

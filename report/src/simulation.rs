@@ -160,6 +160,6 @@ impl Call {
             trace_id: None,
             steps,
         };
-        interval.records.first.push(record);
+        interval.records.first.push(&record);
     }
 }

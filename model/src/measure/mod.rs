@@ -5,6 +5,7 @@ mod distribution;
 mod failure;
 mod interval;
 mod packed;
+mod packed_records;
 mod record;
 mod sample;
 mod tally;
@@ -17,6 +18,7 @@ pub use distribution::{CorruptHistogram, Distribution, Summary, micros, millis, 
 pub use failure::{ClassCounts, ErrorClass, ErrorGroup, ErrorGroups, Failure};
 pub use interval::{Activity, Effort, Interval, SAMPLES_PER_SECOND, Usage};
 pub use packed::Packed;
+pub use packed_records::PackedRecords;
 pub use record::{FIRST_RECORDS, Outcome, Record, RecordedStep, Records, SLOWEST_RECORDS};
 pub use sample::TextSample;
 pub use tally::{InstanceTally, Shape, StepTally, Tally};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ErrorClass, Merge, Shape};
+use super::{ErrorClass, Merge, PackedRecords, Shape};
 use crate::trace::TraceId;
 
 pub const FIRST_RECORDS: usize = 10_000;
@@ -89,7 +89,7 @@ impl<Name> Record<Name> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Records {
-    pub first: Vec<Record>,
+    pub first: PackedRecords,
     pub slowest: Vec<Record>,
     pub traced: Vec<Record>,
 }
@@ -100,11 +100,15 @@ fn keep_slowest(records: &mut Vec<Record>) {
 }
 
 impl Records {
+    fn each(&self) -> impl Iterator<Item = Record> + '_ {
+        self.first.iter().chain(self.slowest.iter().chain(&self.traced).cloned())
+    }
+
     pub(super) fn fit(&self, shape: Shape) -> bool {
-        let fits = |record: &Record| {
+        let fits = |record: Record| {
             record.workflow < shape.workflows && record.steps.iter().all(|step| step.name < shape.steps)
         };
-        [&self.first, &self.slowest, &self.traced].into_iter().flatten().all(fits)
+        self.each().all(fits)
     }
 
     /// Returns the latency that another must pass to be among the slowest, once there are enough of them.
@@ -116,17 +120,15 @@ impl Records {
 
     /// Down to what a report has: this many of the first, the slowest, and the slowest of those that were traced.
     pub(super) fn trim(&mut self, first: usize) {
-        if self.first.len() > first {
-            self.first.select_nth_unstable_by(first, |a, b| a.due_s.total_cmp(&b.due_s).then(a.n.cmp(&b.n)));
-            self.first.truncate(first);
-        }
+        self.first.keep_earliest(first);
         keep_slowest(&mut self.traced);
     }
 
     /// Each once, by number.
-    pub fn all(&self) -> Vec<&Record> {
-        let mut all: Vec<_> = [&self.first, &self.slowest, &self.traced].into_iter().flatten().collect();
-        all.sort_by_key(|record| record.n);
+    pub fn all<Name>(&self, named: impl Fn(Record) -> Record<Name>) -> Vec<Record<Name>> {
+        let mut all = Vec::with_capacity(self.first.count() + 2 * SLOWEST_RECORDS);
+        all.extend(self.each().map(named));
+        all.sort_unstable_by_key(|record| record.n);
         all.dedup_by_key(|record| record.n);
         all
     }
@@ -134,7 +136,7 @@ impl Records {
 
 impl Merge for Records {
     fn merge(&mut self, other: &Self) {
-        self.first.extend_from_slice(&other.first);
+        self.first.merge(&other.first);
         self.traced.extend_from_slice(&other.traced);
         if !other.slowest.is_empty() {
             self.slowest.extend_from_slice(&other.slowest);
