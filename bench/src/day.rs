@@ -41,7 +41,7 @@ fn add_what_differs(interval: &mut Interval, serial: u64) {
         }
     };
     if interval.second < 16 {
-        interval.records.first.extend((serial * CALLS..(serial + 1) * CALLS).map(record));
+        interval.records.first = (serial * CALLS..(serial + 1) * CALLS).map(record).collect();
     }
 }
 

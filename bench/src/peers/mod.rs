@@ -73,24 +73,19 @@ impl Peers {
         Ok(format!("{} {unit} | {}", figure(medians[0]), Vec::from_iter(others.chain(ceiling)).join("; ")))
     }
 
-    /// Goes down from wrk's top speed in tenths. A rate must give a valid run in most tries.
+    /// Goes down in tenths of the top speed that wrk had just before each try. Most tries must give a valid run.
     fn highest_paced_rate(&self, rig: &Rig) -> Outcome<String> {
-        let speeds = (0..self.runs).map(|_| Figure::CallsPerSecond.read(&rig.measure("", rows::WRK)?));
-        let top = median(speeds.collect::<Outcome<_>>()?);
         for share in (1..=10).rev().map(|tenths| f64::from(tenths) / 10.0) {
-            let (line, mut invalid) = (format!("echo_calls --rate {:.0}", share * top), 0);
-            for _ in 0..self.runs {
-                invalid += usize::from(
-                    2 * invalid < self.runs && !rig.measure("", &line).is_ok_and(|sample| sample.exit == Some(0)),
-                );
+            let (mut tops, mut invalid) = (Vec::new(), 0);
+            while tops.len() < self.runs && 2 * invalid < self.runs {
+                let top = Figure::CallsPerSecond.read(&rig.measure("", rows::WRK)?)?;
+                invalid +=
+                    usize::from(rig.measure("", &format!("echo_calls --rate {:.0}", share * top))?.exit != Some(0));
+                tops.push(top);
             }
             if 2 * invalid < self.runs {
-                return Ok(format!(
-                    "{}/s | wrk's top speed {}/s: {}",
-                    figure(share * top),
-                    figure(top),
-                    against_goal(share, PACED_GOAL)
-                ));
+                let (top, ratio) = (median(tops), against_goal(share, PACED_GOAL));
+                return Ok(format!("{}/s | wrk's top speed {}/s: {ratio}", figure(share * top), figure(top)));
             }
         }
         Err("no rate gave a valid run".into())

@@ -105,10 +105,10 @@ pub(super) fn all() -> Vec<Row> {
         with("With a separate agent, CPU a call", "with_agent -c 64", 0.05),
         with("With two workers", "THREADS=2 echo_calls -c 64", 0.1),
         with("With --otlp", "echo_calls -c 64 --otlp $BASE", 0.15),
-        with("With --records", "echo_calls -c 64 --records records.jsonl", 0.15),
+        with("With --records", "echo_calls -c 64 --records records-$$.jsonl", 0.15),
         with("With --tokenizer", "echo_calls -c 64 --tokenizer o200k", 0.15),
         with("With the web page watching", "python3 -S watch.py", 0.15),
-        row("Share of a core at 100/s", ShareOfCore, "", "echo_calls --rate 100").under(2.0),
+        row("Share of a core at 100/s", ShareOfCore, "", "LENGTH=$((5 * LENGTH)) echo_calls --rate 100").under(2.0),
         row("From the command to the first call", UntilFirstCall, "", first_call).under(50.0),
         row(
             "The same with 100 MB of data",
