@@ -20,9 +20,8 @@ pub fn start() -> io::Result<String> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let url = format!("http://{}/mcp", listener.local_addr()?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::Builder::new().name("demo-server".into()).spawn(move || {
-        runtime.block_on(async {
+        mcpramp_platform::block_on(async {
             let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
             let service = StreamableHttpService::new(|| Ok(HelpDesk), Arc::new(NeverSessionManager::default()), config);
             let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|tcp| _ = tcp.set_nodelay(true));

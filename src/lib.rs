@@ -1,6 +1,6 @@
 //! A distributed load tester for Model Context Protocol servers.
 //!
-//! [`LoadTest`] runs a test from Rust. Beneath it, [`engine::run`] takes a scenario through discovery and the load to
+//! [`LoadTest`] runs a test from Rust. Beneath it, [`engine::Prepared`] takes settings through discovery and the load to
 //! a [`report::Report`]. The command line is another face on that.
 
 pub mod demo_server;

@@ -84,7 +84,7 @@ impl LoadTest {
 
     /// Needs a Tokio runtime with I/O and time. A gate that fails is no error: see [`Report::outcome`].
     pub async fn run(&self) -> Result<Report, Error> {
-        let prepared = engine::Prepared::new(&self.settings, |_| None, |_, _| Ok(()))?;
+        let prepared = engine::Prepared::new(&self.settings, |_| None)?;
         prepared.run(&mut Outlets::default(), futures_util::stream::pending(), |_| {}).await
     }
 }

@@ -10,9 +10,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use mcpramp_model::quantity::Offset;
+use mcpramp_platform::Timer;
 use tokio::task::JoinSet;
-
-use crate::platform::Timer;
 
 pub(crate) struct Clock {
     origin: Instant,
@@ -136,7 +135,7 @@ mod tests {
     use futures_util::future::join_all;
 
     use super::*;
-    use crate::platform::block_on;
+    use mcpramp_platform::block_on;
 
     #[test]
     fn no_alarm_rings_early_on_either_side_of_the_origin() {

@@ -237,7 +237,7 @@ impl Conversation {
 
     fn take_chunk(&mut self, lines: &[u8], is_last: bool) -> Result<(), End> {
         self.partial_table.extend_from_slice(lines);
-        if self.partial_table.len() as u64 > 2 * limits::DATA_BYTES || self.tables.len() > 2 * limits::STEPS {
+        if self.partial_table.len() as u64 > limits::TABLE_BYTES || self.tables.len() > 2 * limits::STEPS {
             return Err(breach("there is too much data"));
         }
         if is_last {

@@ -11,12 +11,12 @@ use mcpramp_model::mistake::Mistake;
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quota::Quota;
 use mcpramp_proto::{Dispatch, Stop};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::advice;
 use crate::contract::Terms;
 use crate::gauge::Gauge;
 use crate::worker::{self, Orders, Progress};
-use crate::{advice, platform};
 
 pub(crate) struct Crew {
     plan: Arc<Plan>,
@@ -30,6 +30,8 @@ pub(crate) struct Crew {
     closing: TransportTally,
     /// The process ids of each worker's stdio servers.
     servers: Vec<Vec<u32>>,
+    /// These keep the servers running until the last interval has its reading of them.
+    holds: Vec<oneshot::Sender<()>>,
     gauge: Option<Gauge>,
     news: VecDeque<News>,
 }
@@ -51,6 +53,7 @@ enum Phase {
     Opening,
     Ready,
     Warmed,
+    Done,
     Ended,
 }
 
@@ -71,6 +74,7 @@ impl Crew {
             orders,
             events,
             servers: vec![Vec::new(); phases.len()],
+            holds: Vec::new(),
             gauge: None,
             phases,
             announced: Phase::Opening,
@@ -125,6 +129,10 @@ impl Crew {
             Event::Progress(Progress::Servers(ids)) => self.servers[index] = ids,
             Event::Progress(Progress::Ready) => self.phases[index] = Phase::Ready,
             Event::Progress(Progress::Warmed) => self.phases[index] = Phase::Warmed,
+            Event::Progress(Progress::Done(hold)) => {
+                self.holds.push(hold);
+                self.phases[index] = Phase::Done;
+            }
             Event::Ended(outcome) => {
                 match *outcome {
                     Ok(transport) => self.closing.merge(&transport),
@@ -134,18 +142,21 @@ impl Crew {
             }
         }
         let is_warming = self.orders.borrow().terms.is_some_and(|terms| terms.pass == Pass::Warmup);
-        if self.phases[index] >= if is_warming { Phase::Warmed } else { Phase::Ended } {
+        if self.phases[index] >= if is_warming { Phase::Warmed } else { Phase::Done } {
             self.collator.retire(index);
         }
         while let Some(mut interval) = self.collator.pop() {
             if let Some(gauge) = &mut self.gauge {
                 interval.generator = gauge.effort();
-                // After the last interval the servers are closed, and what they give back then is not their doing.
+                // The CPU time of a part of a second would be mostly noise.
                 if interval.activity.covers_a_whole_second() {
                     interval.target = gauge.usage(&self.servers.concat());
                 }
             }
             self.news.push_back(News::Dispatch(Dispatch::Interval(Box::new(interval))));
+        }
+        if self.phases.iter().all(|phase| *phase >= Phase::Done) {
+            self.holds.clear();
         }
         self.announce();
     }
@@ -159,7 +170,7 @@ impl Crew {
         });
         if std::mem::replace(&mut self.announced, phase) != phase {
             self.news.extend(match phase {
-                Phase::Opening => None,
+                Phase::Opening | Phase::Done => None,
                 Phase::Ready => Some(News::Ready),
                 Phase::Warmed => Some(News::Dispatch(Dispatch::Warmed)),
                 Phase::Ended => Some(News::Dispatch(Dispatch::Finished(std::mem::take(&mut self.closing).into()))),
@@ -176,7 +187,7 @@ pub(crate) fn spawn_thread<T, Work: Future<Output = Result<T, Mistake>>>(
 ) {
     let (span, finish_here) = (tracing::Span::current(), finish.clone());
     let spawned = std::thread::Builder::new().name(name).spawn(move || {
-        finish(match catch_unwind(AssertUnwindSafe(|| span.in_scope(|| platform::block_on(work())))) {
+        finish(match catch_unwind(AssertUnwindSafe(|| span.in_scope(|| mcpramp_platform::block_on(work())))) {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(error)) => Err(advice::on_own_failure("cannot start a runtime", &error)),
             Err(_) => Err(Mistake::new("a thread of the agent crashed", "This is a bug in mcpramp; please report it.")),

@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use mcpramp_model::measure::{Effort, Usage, micros};
-
-use crate::platform::{self, Throttle};
+use mcpramp_platform::{Throttle, process_cpu_time, use_of_process_trees};
 
 /// The kernel counts CPU time in hundredths of a second, so a shorter stretch would give mostly noise.
 const SHORTEST_STRETCH: Duration = Duration::from_millis(500);
@@ -25,13 +24,13 @@ impl Gauge {
     }
 
     pub(crate) fn effort(&mut self) -> Effort {
-        let before = std::mem::replace(&mut self.spent, [platform::process_cpu_time(), self.throttle.time()]);
+        let before = std::mem::replace(&mut self.spent, [process_cpu_time(), self.throttle.time()]);
         let [cpu_us, throttled_us] = [0, 1].map(|which| micros(self.spent[which].saturating_sub(before[which])));
         Effort { cpu_us, throttled_us }
     }
 
     pub(crate) fn usage(&mut self, servers: &[u32]) -> Usage {
-        let Some((memory_bytes, cpu)) = platform::use_of_process_trees(servers) else { return Usage::default() };
+        let Some((memory_bytes, cpu)) = use_of_process_trees(servers) else { return Usage::default() };
         let is_too_soon = self.server_cpu.is_some_and(|(read_at, _)| read_at.elapsed() < SHORTEST_STRETCH);
         let before = if is_too_soon { None } else { self.server_cpu.replace((Instant::now(), cpu)) };
         // A server that was started anew has less than before.

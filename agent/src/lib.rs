@@ -14,7 +14,6 @@ mod gauge;
 mod instance;
 mod keeper;
 mod pacer;
-mod platform;
 mod recorder;
 mod sample;
 mod sequence;
@@ -25,5 +24,4 @@ mod walk;
 mod worker;
 
 pub use contract::{Contract, Terms};
-pub use platform::claim_sockets;
 pub use service::Agent;

@@ -8,9 +8,9 @@ use mcpramp_model::measure::{Interval, Record, SAMPLES_PER_SECOND, Tally};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
 use mcpramp_model::tokens::TokenMethod;
+use mcpramp_platform::thread_cpu_time;
 
 use crate::keeper::{Keeper, Marks};
-use crate::platform::thread_cpu_time;
 use crate::worker::Progress;
 
 const SAMPLE_SPACING: Duration = Duration::from_millis(1000 / SAMPLES_PER_SECOND as u64);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
+use mcpramp_model::measure::Host;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quota::Capacity;
 use mcpramp_proto::wire::agent_server::{self, AgentServer};
@@ -22,7 +23,6 @@ use tracing::Instrument;
 
 use crate::conversation::{Conversation, End, Line, breach};
 use crate::door::{self, Connection, Peer};
-use crate::platform;
 
 const GREETING_LIMIT: Duration = Duration::from_secs(10);
 const HANDOVER_LIMIT: Duration = Duration::from_millis(500);
@@ -47,6 +47,12 @@ struct Occupant {
     controller: String,
     ticket: u64,
     new_lines: mpsc::UnboundedSender<Line>,
+}
+
+/// Its CPUs are those that its affinity and its CPU quota allow.
+fn this_host() -> Host {
+    let cpus = std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32);
+    Host { version: version(), os: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH), cpus }
 }
 
 impl Agent {
@@ -166,8 +172,9 @@ impl Agent {
     }
 
     async fn host(&self, line: Line, new_lines: mpsc::UnboundedReceiver<Line>, ticket: u64) {
-        let host = platform::host();
-        let capacity = Capacity { threads: self.threads.unwrap_or(host.cpus), sockets: platform::claim_sockets() };
+        let host = this_host();
+        let capacity =
+            Capacity { threads: self.threads.unwrap_or(host.cpus), sockets: mcpramp_platform::claim_sockets() };
         let mut conversation = Conversation::new(line, new_lines, Welcome { host, capacity, ticket }, self.may_spawn);
         match conversation.serve(&self.shutdown).await {
             End::Abandoned => tracing::info!("the controller hung up"),

@@ -16,7 +16,7 @@ use mcpramp_model::mix::Mix;
 use mcpramp_model::plan::{Plan, RowSource};
 use mcpramp_model::quota::Quota;
 use mcpramp_proto::Stop;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::advice;
 use crate::clock::Clock;
@@ -52,6 +52,8 @@ pub(crate) enum Progress {
     /// The ids of its stdio servers, which change when one is started anew.
     Servers(Vec<u32>),
     Warmed,
+    /// It has no more intervals. It ends its stdio servers once this is dropped, so that their memory is read before.
+    Done(oneshot::Sender<()>),
 }
 
 pub(crate) struct Worker {
@@ -88,7 +90,14 @@ pub(crate) async fn work(
             let (mix, step_ranges, row_sources) = (plan.mix(), plan.step_ranges(), plan.row_sources());
             let (sessions, transport) = (sessions.clone(), options.log.clone());
             let worker = Worker { plan, quota, mix, program, step_ranges, row_sources, client, sessions, transport };
-            Rc::new(worker).run_passes(&mut orders, tell).await
+            let worker = Rc::new(worker);
+            let outcome = worker.run_passes(&mut orders, tell.clone()).await;
+            if worker.plan.context.is_stdio() {
+                let (hold, released) = oneshot::channel();
+                tell(Progress::Done(hold));
+                _ = released.await;
+            }
+            outcome
         }
         refused => refused.transpose().map(drop),
     };

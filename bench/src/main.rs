@@ -33,7 +33,7 @@ enum Command {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    mcpramp_agent::claim_sockets();
+    mcpramp_platform::claim_sockets();
     let outcome = match Command::parse() {
         Command::Day { out } => day::run(out).await,
         Command::Peers(peers) => peers.run(),

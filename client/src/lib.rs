@@ -20,6 +20,18 @@ pub use mcp::{Client, Content, Operation, Options, Reply, Session};
 const NAME: &str = "mcpramp";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// What the decoders make of bytes that come in pieces, as text to compare.
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub fn reply<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
+        format!("{:?}", crate::http::framing::decode(pieces))
+    }
+
+    pub fn events<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
+        format!("{:?}", crate::sse::decode(pieces))
+    }
+}
+
 #[cfg(test)]
 mod testing {
     use proptest::prelude::*;

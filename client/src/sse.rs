@@ -133,22 +133,23 @@ impl Event {
     }
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<Event> {
+    let (mut decoder, mut events) = (EventDecoder::default(), Vec::new());
+    for mut piece in pieces {
+        while let Some(event) = decoder.next(&mut piece).expect("it is under the limit") {
+            events.push(event.clone());
+        }
+    }
+    events
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
     use crate::testing::{cut, cuts, seeded};
-
-    fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<Event> {
-        let (mut decoder, mut events) = (EventDecoder::default(), Vec::new());
-        for mut piece in pieces {
-            while let Some(event) = decoder.next(&mut piece).unwrap() {
-                events.push(event.clone());
-            }
-        }
-        events
-    }
 
     fn event(name: &str, data: &str) -> Event {
         Event { name: name.into(), data: data.into() }

@@ -245,7 +245,7 @@ impl<'a> Coordinator<'a> {
         self.ledger.add(index, interval)
     }
 
-    pub fn handle_reading(&mut self, usage: Usage, now: Instant) {
+    pub(crate) fn handle_reading(&mut self, usage: Usage, now: Instant) {
         self.ledger.add_reading(Offset::of(now, self.origin).second(), usage);
     }
 

@@ -64,7 +64,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// What the target itself said of its use in this second.
-    pub fn add_reading(&mut self, second: i64, usage: Usage) {
+    pub(crate) fn add_reading(&mut self, second: i64, usage: Usage) {
         self.readings.insert(second, usage);
     }
 

@@ -65,7 +65,7 @@ impl Publisher {
     }
 
     /// Nobody knows what became of an update that was on the old stream.
-    pub fn handle_reconnection(&mut self, agent: usize) {
+    pub(crate) fn handle_reconnection(&mut self, agent: usize) {
         let subscriber = &mut self.subscribers[agent];
         if subscriber.on_its_way.take().is_some() {
             subscriber.has = None;

@@ -74,7 +74,7 @@ impl Context {
                     .pointing_at(step.position));
             }
             if step.captures.iter().any(|capture| capture.slot >= limits::CAPTURES) {
-                return Err(Mistake::new("there are too many captures", format!("The limit is {}.", limits::CAPTURES)));
+                return Err(Mistake::too_many("captures", limits::CAPTURES));
             }
             Checks::new(step)?;
         }

@@ -22,6 +22,10 @@ impl Mistake {
         Self { cause: cause.into(), remedy: remedy.into(), position: None }
     }
 
+    pub fn too_many(things: &str, limit: usize) -> Self {
+        Self::new(format!("there are too many {things}"), format!("The limit is {limit}."))
+    }
+
     /// Keeps a position that it already has, which is the more exact.
     pub fn pointing_at(self, position: Option<Position>) -> Self {
         Self { position: self.position.or(position), ..self }
@@ -33,13 +37,26 @@ impl Mistake {
     }
 }
 
+fn likeness(word: &str, other: &str) -> f64 {
+    strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase())
+}
+
+/// Whether the word is so near to the name that it was hardly meant as another.
+pub fn is_misspelling(word: &str, name: &str) -> bool {
+    strsim::damerau_levenshtein(&folded(word), &folded(name)) <= name.len().min(8) / 4
+}
+
+/// A name without its case, spaces, hyphens and underscores.
+pub(crate) fn folded(name: &str) -> String {
+    name.to_lowercase().replace([' ', '-', '_'], "")
+}
+
 /// The remedy for a name that is not among `known`: the nearest one if any is near, and else the choices.
 pub fn suggest(word: &str, known: &[&str]) -> String {
     const LISTED: usize = 12;
-    let likeness = |other: &str| strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase());
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    match known.iter().max_by(|a, b| likeness(word, a).total_cmp(&likeness(word, b))) {
         None => "There are none to choose from.".into(),
-        Some(nearest) if likeness(nearest) >= 0.75 => format!("Did you mean `{nearest}`?"),
+        Some(nearest) if likeness(word, nearest) >= 0.75 => format!("Did you mean `{nearest}`?"),
         Some(_) if known.len() > LISTED => {
             format!("Choose from: {}, and {} more.", known[..LISTED].join(", "), known.len() - LISTED)
         }
@@ -62,5 +79,13 @@ mod tests {
         assert_eq!(suggest("ecko", &["sleep", "echo"]), "Did you mean `echo`?");
         assert_eq!(suggest("SEARCH", &["fetch", "search"]), "Did you mean `search`?");
         assert_eq!(suggest("zzz", &["sleep", "echo"]), "Choose from: sleep, echo.");
+    }
+
+    #[test]
+    fn a_slip_of_the_fingers_is_told_from_another_word() {
+        let slips = [("limt", "limit"), ("txet", "text"), ("maxHits", "max_hits"), ("Q", "q")];
+        let others = [("note", "name"), ("id", "q"), ("user_id", "user_name"), ("comment", "content_type")];
+        assert!(slips.iter().all(|(word, name)| is_misspelling(word, name)));
+        assert!(!others.iter().any(|(word, name)| is_misspelling(word, name)));
     }
 }

@@ -51,8 +51,9 @@ impl FromStr for Rate {
 
     fn from_str(text: &str) -> Result<Self, Mistake> {
         let not_a_rate = || Mistake::new(format!("`{text}` is not a rate"), "Write it like 50, 0.5/s or 600/m.");
-        let (number, unit) = text.split_once('/').unwrap_or((text, "s"));
-        let units_per_hour = match unit.trim().to_lowercase().as_str() {
+        let spelt = text.trim().to_lowercase().replace("rps", "/s").replace("qps", "/s").replace("rpm", "/m");
+        let (number, unit) = spelt.split_once('/').unwrap_or((&spelt, "s"));
+        let units_per_hour = match unit.trim() {
             "s" | "sec" | "second" => 3600,
             "m" | "min" | "minute" => 60,
             "h" | "hour" => 1,
@@ -99,8 +100,19 @@ pub fn parse_count(text: &str) -> Result<u64, Mistake> {
         .ok_or_else(|| Mistake::new(format!("`{text}` is too many"), format!("The limit is {}.", limits::INSTANCES)))
 }
 
+/// A count from 1 to `most`.
+pub fn parse_count_up_to<Count: TryFrom<u64> + PartialOrd + fmt::Display>(
+    text: &str,
+    most: Count,
+) -> Result<Count, Mistake> {
+    let count = Some(parse_count(text)?).filter(|count| *count > 0).and_then(|count| Count::try_from(count).ok());
+    count
+        .filter(|count| *count <= most)
+        .ok_or_else(|| Mistake::new(format!("`{text}` is out of range"), format!("Use 1 to {most}.")))
+}
+
 pub fn parse_duration(text: &str) -> Result<Duration, Mistake> {
-    match humantime::parse_duration(text.trim()) {
+    match humantime::parse_duration(text.trim()).or_else(|_| humantime::parse_duration(&text.trim().to_lowercase())) {
         Ok(duration) if duration <= limits::DURATION => Ok(duration),
         Ok(_) => Err(Mistake::new(format!("`{text}` is too long"), "The limit is 30 days; minutes are a small m.")),
         Err(_) if parse_millionths(text).is_some() => {
@@ -191,6 +203,7 @@ mod tests {
             ("1.1/s", "1.1/s"),
             ("1/min", "1/m"),
             ("0", "0/s"),
+            ("20 RPS", "20/s"),
         ] {
             assert_eq!(typed.parse::<Rate>().unwrap().to_string(), shown);
         }
@@ -211,11 +224,16 @@ mod tests {
         }
         assert_eq!(parse_duration("10").unwrap_err().cause, "`10` has no unit");
         assert!(parse_duration("1M").is_err());
+        assert_eq!(parse_duration("1H 30S"), parse_duration("1h30s"));
     }
 
     #[test]
     fn counts_are_whole_and_unambiguous() {
         assert_eq!(parse_count("1,000"), Ok(1000));
         assert!(parse_count("1.000").is_err());
+        assert_eq!(
+            ["0", "1,000", "1,001", "70000"].map(|text| parse_count_up_to(text, 1000u16).ok()),
+            [None, Some(1000), None, None]
+        );
     }
 }

@@ -115,7 +115,7 @@ impl FromStr for Sessions {
 }
 
 impl Caps {
-    pub fn pooled_sessions(&self) -> Option<u64> {
+    pub(crate) fn pooled_sessions(&self) -> Option<u64> {
         if let Some(Sessions::Pool(count)) = self.sessions { Some(count) } else { None }
     }
 }
@@ -153,6 +153,9 @@ impl Scenario {
 
     /// Finds what can be found without asking the server.
     pub fn check(&self) -> Result<(), Mistake> {
+        if self.steps().count() > limits::STEPS {
+            return Err(Mistake::too_many("steps", limits::STEPS));
+        }
         self.context.check(self.steps())?;
         if self.aborts_on_fail && self.gates.is_empty() {
             return Err(Mistake::new("--abort-on-fail has no gate to watch", "Add one with --fail-on."));

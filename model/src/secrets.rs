@@ -8,6 +8,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::mistake::folded;
+use crate::template::in_json_string;
+
 pub const MASK: &str = "***";
 
 /// Shorter values, such as `1` or `on`, protect nothing, and masking them would garble every message.
@@ -18,7 +21,7 @@ pub(crate) const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remov
 
 /// Whether a key, a flag or a variable of this name is likely to hold a credential.
 pub fn names_a_secret(name: &str) -> bool {
-    let name = name.to_lowercase().replace(['-', '_'], "");
+    let name = folded(name);
     [
         "token",
         "secret",
@@ -86,18 +89,14 @@ impl Secrets {
 
 /// The ways in which a server may write a value that it echoes.
 fn spellings(secret: &str) -> BTreeSet<String> {
-    let in_json = |text: &str| {
-        let quoted = Value::from(text).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
-    };
-    let json = in_json(secret);
+    let json = in_json_string(secret);
     let with_code_points = |is_escaped: fn(char) -> bool| -> String {
         let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
         json.chars().map(|c| if is_escaped(c) { escape(c) } else { c.to_string() }).collect()
     };
     BTreeSet::from([
         secret.to_owned(),
-        in_json(&json),
+        in_json_string(&json),
         json.replace('/', "\\/"),
         with_code_points(|c| !c.is_ascii()),
         with_code_points(|c| "<>&".contains(c)),

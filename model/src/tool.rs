@@ -31,7 +31,7 @@ impl Tool {
         &self.definition["inputSchema"]
     }
 
-    pub fn is_read_only(&self) -> bool {
+    pub(crate) fn is_read_only(&self) -> bool {
         self.definition["annotations"]["readOnlyHint"] == true
     }
 
@@ -42,7 +42,7 @@ impl Tool {
     }
 
     /// A value for each required argument, taken from the schema itself; or the name of one that it has none for.
-    pub fn sample_arguments(&self) -> Result<Value, String> {
+    pub(crate) fn sample_arguments(&self) -> Result<Value, String> {
         let (root, mut visits_left) = (self.input_schema(), MOST_SCHEMA_VISITS);
         sample_required(root, root, &mut visits_left)
     }

@@ -241,7 +241,7 @@ impl Wired for TextSample {
     }
 }
 
-pub(crate) fn class_from_wire(class: &str) -> Result<ErrorClass, Malformed> {
+fn class_from_wire(class: &str) -> Result<ErrorClass, Malformed> {
     class.parse().map_err(|()| Malformed::new("an unknown class of error"))
 }
 

@@ -6,7 +6,7 @@ use askama::Template;
 use serde::Serialize;
 
 use crate::table::Align::Left;
-use crate::table::Table;
+use crate::table::{Table, line_width};
 use crate::text::{clipped, printable};
 use crate::{GateResult, Outcome, Report, Status};
 
@@ -115,8 +115,10 @@ struct Junit<'a> {
 
 impl Display for Checklist {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.table(CELL_WIDTH))?;
-        let mut cut = self.checks.iter().filter(|check| clipped(&check.actual, CELL_WIDTH) != printable(&check.actual));
+        let width = CELL_WIDTH.min(line_width(f) * 3 / 5);
+        self.table(width).write(f)?;
+        writeln!(f)?;
+        let mut cut = self.checks.iter().filter(|check| clipped(&check.actual, width) != printable(&check.actual));
         cut.try_for_each(|check| writeln!(f, "{}\n", printable(&format!("{}: {}", check.name, check.actual))))?;
         writeln!(f, "{}", self.tally())
     }

@@ -115,7 +115,7 @@ fn write_offers(
             clipped(&second, 40),
         ]);
     }
-    if offers.is_empty() { Ok(()) } else { write!(f, "\n{table}") }
+    if offers.is_empty() { Ok(()) } else { table.write_apart(f) }
 }
 
 impl Display for Inspection {

@@ -102,6 +102,6 @@ impl Display for Listing {
                 optional_time(run.p95_ms),
             ]);
         }
-        write!(f, "{table}")
+        table.write(f)
     }
 }

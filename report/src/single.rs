@@ -153,6 +153,7 @@ impl Display for Pings {
                     .chain(percentiles.map(|at| marked_time(stats, at))),
             );
         }
-        write!(f, "\n{table}{}", if table.has(text::FEW_SAMPLES) { "\n* too few samples\n" } else { "" })
+        table.write_apart(f)?;
+        f.write_str(if table.has(text::FEW_SAMPLES) { "\n* too few samples\n" } else { "" })
     }
 }

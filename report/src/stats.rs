@@ -42,7 +42,7 @@ impl Percentile {
         if self == Self::Max { "max".into() } else { format!("p{}", f64::from(self as u16) / 10.0) }
     }
 
-    pub fn samples_needed(self) -> u64 {
+    pub(crate) fn samples_needed(self) -> u64 {
         (SAMPLES_BEYOND * 1000).checked_div(1000 - self as u64).unwrap_or(1)
     }
 }

@@ -1,4 +1,6 @@
 //! Columns and paragraphs for a terminal, and the same columns in Markdown.
+//!
+//! A document that is formatted with a width, as in `{report:60}`, keeps within that many columns.
 
 use std::fmt;
 
@@ -6,7 +8,13 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::markdown::escaped;
 
-pub(crate) const WIDTH: usize = 100;
+const LONGEST_LINE: usize = 100;
+const GAP: &str = "  ";
+
+/// How wide a line of text may be.
+pub(crate) fn line_width(f: &fmt::Formatter<'_>) -> usize {
+    f.width().map_or(LONGEST_LINE, |width| width.min(LONGEST_LINE))
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Align {
@@ -63,16 +71,39 @@ fn cell(row: &[String], column: usize) -> &str {
     row.get(column).map_or("", String::as_str)
 }
 
-impl fmt::Display for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Table {
+    /// After a blank line.
+    pub(crate) fn write_apart(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f)?;
+        self.write(f)
+    }
+
+    /// The columns that do not fit go on below, beside the first one again.
+    pub(crate) fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |column| self.rows.iter().map(|row| cell(row, column).width()).max().unwrap_or(0);
-        let columns: Vec<_> = self.filled_columns().into_iter().map(|column| (column, width(column))).collect();
+        let mut columns = self.filled_columns().into_iter().map(|column| (column, width(column)));
+        let Some(first) = columns.next() else { return Ok(()) };
+        let (mut block, mut used) = (vec![first], first.1);
+        for column @ (_, width) in columns {
+            if block.len() > 1 && f.width().is_some_and(|room| used + GAP.len() + width > room) {
+                self.write_block(f, &block)?;
+                writeln!(f)?;
+                (block, used) = (vec![first], first.1);
+            }
+            block.push(column);
+            used += GAP.len() + width;
+        }
+        self.write_block(f, &block)
+    }
+
+    /// Each column comes with its width.
+    fn write_block(&self, f: &mut fmt::Formatter<'_>, columns: &[(usize, usize)]) -> fmt::Result {
         for row in &self.rows {
             let pad = |&(column, width): &(usize, usize)| {
                 let (cell, padding) = (cell(row, column), " ".repeat(width - cell(row, column).width()));
                 if self.aligns[column] == Align::Left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
             };
-            writeln!(f, "{}", columns.iter().map(pad).collect::<Vec<_>>().join("  ").trim_end())?;
+            writeln!(f, "{}", columns.iter().map(pad).collect::<Vec<_>>().join(GAP).trim_end())?;
         }
         Ok(())
     }
@@ -80,13 +111,17 @@ impl fmt::Display for Table {
 
 /// Writes a label and its text, which wraps and keeps clear of the labels.
 pub(crate) fn write_labelled(f: &mut fmt::Formatter<'_>, label: &str, text: &str) -> fmt::Result {
-    const INDENT: usize = 11;
-    let mut line = format!("{label:INDENT$}");
-    for word in text.split(' ') {
-        if line.width() > INDENT && line.width() + 1 + word.width() > WIDTH {
-            writeln!(f, "{}", std::mem::replace(&mut line, " ".repeat(INDENT)))?;
-        }
-        line.extend([" ", word]);
-    }
-    writeln!(f, "{line}")
+    const INDENT: &str = "            ";
+    write_wrapped(f, text, [&format!("{label:11} "), INDENT])
+}
+
+pub(crate) fn write_paragraph(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    write_wrapped(f, text, ["", ""])
+}
+
+/// A long word stays whole, since it may be a name or a URL to copy.
+fn write_wrapped(f: &mut fmt::Formatter<'_>, text: &str, [first, later]: [&str; 2]) -> fmt::Result {
+    let options = textwrap::Options::new(line_width(f)).initial_indent(first).subsequent_indent(later);
+    let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    writeln!(f, "{}", textwrap::fill(text, options))
 }

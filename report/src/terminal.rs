@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::document::*;
 use crate::table::Align::{Left, Right};
-use crate::table::{Table, WIDTH, write_labelled};
+use crate::table::{Table, line_width, write_labelled, write_paragraph};
 use crate::text::{FEW_SAMPLES, LOWER_BOUND, clipped, count, marked_time, optional_time, printable, size};
 use crate::{Outcome, Percentile, Stats, breakdown};
 
@@ -13,6 +13,7 @@ const MOST_ERRORS: usize = 6;
 const MOST_TRACES: usize = 3;
 const MOST_AGENTS: usize = 8;
 const NAME_WIDTH: usize = 24;
+const SHORTEST_MESSAGE: usize = 30;
 const SHOWN: [Percentile; 5] = [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P999, Percentile::Max];
 const MOST_BREAKDOWNS: usize = 4;
 
@@ -24,10 +25,10 @@ impl Display for Report {
         breakdown::setting(self).iter().try_for_each(|(label, line)| write_labelled(f, label, line))?;
         let (steps, agents) = (self.step_table(), self.agent_table());
         if self.has_workflows() {
-            write!(f, "\n{}", self.workflow_table())?;
+            self.workflow_table().write_apart(f)?;
             write_rest(f, self.workflows.len(), MOST_STEPS)?;
         }
-        write!(f, "\n{steps}")?;
+        steps.write_apart(f)?;
         write_rest(f, self.steps.len(), MOST_STEPS)?;
         let breakdowns = self
             .steps
@@ -39,7 +40,7 @@ impl Display for Report {
         }
         self.write_errors(f)?;
         self.write_traces(f)?;
-        write!(f, "\n{agents}")?;
+        agents.write_apart(f)?;
         write_rest(f, self.agents.len(), MOST_AGENTS)?;
         let notes = [
             (steps.has(FEW_SAMPLES) || agents.has(FEW_SAMPLES)).then(|| format!("{FEW_SAMPLES} too few samples")),
@@ -50,9 +51,10 @@ impl Display for Report {
                 .any(|workflow| self.has_workflows() && workflow.tokens_per_task.is_some())
                 .then(|| "a task's tokens are an estimate".into()),
         ];
-        writeln!(f, "\n{}", notes.into_iter().flatten().collect::<Vec<_>>().join("   "))?;
+        writeln!(f)?;
+        write_paragraph(f, &notes.into_iter().flatten().collect::<Vec<_>>().join("   "))?;
         let Run { id, seed, started_at, version, .. } = &self.run;
-        writeln!(f, "{}", printable(&format!("mcpramp {version}, run {id}, seed {seed}, {started_at}")))
+        write_paragraph(f, &printable(&format!("mcpramp {version}, run {id}, seed {seed}, {started_at}")))
     }
 }
 
@@ -97,7 +99,7 @@ impl Report {
             ];
             table.push(cells.into_iter().chain(record.trace_id.map(String::from)));
         }
-        if traced.is_empty() { Ok(()) } else { write!(f, "\n{table}") }
+        if traced.is_empty() { Ok(()) } else { table.write_apart(f) }
     }
 
     pub(crate) fn step_table(&self) -> Table {
@@ -178,8 +180,10 @@ impl Report {
         classes.sort_by_key(|(.., number)| std::cmp::Reverse(*number));
         let shown = &classes[..classes.len().min(MOST_ERRORS)];
         let names = shown.iter().map(|(step, ..)| step.len().min(NAME_WIDTH)).max().unwrap_or(0).max(4);
-        let room =
-            WIDTH - names - shown.iter().map(|(_, class, _)| class.len().min(NAME_WIDTH)).max().unwrap_or(0) - 15;
+        let classes_width = shown.iter().map(|(_, class, _)| class.len().min(NAME_WIDTH)).max().unwrap_or(0);
+        // With too little room beside the others, the messages go below them.
+        let [beside, below] = [names + classes_width + 15, 11].map(|taken| line_width(f).saturating_sub(taken));
+        let room = if beside >= SHORTEST_MESSAGE { beside } else { below };
         let mut table = Table::new([
             ("Errors", Right),
             (if self.has_workflows() { "Step" } else { "Tool" }, Left),
@@ -191,7 +195,7 @@ impl Report {
             let message = example.map(|group| clipped(&group.message, room)).unwrap_or_default();
             table.push([count(*number), clipped(step, NAME_WIDTH), clipped(class, NAME_WIDTH), message]);
         }
-        write!(f, "\n{table}")?;
+        table.write_apart(f)?;
         write_rest(f, classes.len(), MOST_ERRORS)
     }
 

@@ -90,7 +90,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Printable, but with its line breaks and tabs.
-pub fn printable_lines(text: &str) -> String {
+pub(crate) fn printable_lines(text: &str) -> String {
     text.lines()
         .map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"))
         .collect::<Vec<_>>()

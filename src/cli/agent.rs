@@ -10,8 +10,8 @@ use mcpramp::engine::certs::{self, Credentials};
 use mcpramp::engine::settings::parse_threads;
 use mcpramp::model::mistake::Mistake;
 use mcpramp::model::quantity::{parse_duration, show_duration};
-use tokio::net::{TcpListener, lookup_host};
 
+use super::listen::listen;
 use super::{Exit, signals};
 
 /// Wait for a controller, and generate its share of the load
@@ -40,26 +40,12 @@ pub(super) struct Agent {
 
 impl Agent {
     pub(super) async fn execute(self) -> Result<Exit, Error> {
-        let refuse = |cause: String, remedy: &str| {
-            Error::Usage(Mistake::new(cause, remedy).at(format!("--listen {}", self.listen)))
-        };
-        let resolved = lookup_host(&self.listen)
-            .await
-            .map_err(|error| refuse(error.to_string(), "Write it like 127.0.0.1:7070."))?;
-        let addresses: Vec<_> = resolved.collect();
         let tls = self.fleet_tls.as_ref().map(|folder| certs::read(folder, Credentials::for_agent)).transpose()?;
-        if tls.is_none() && !addresses.iter().all(|address| address.ip().is_loopback()) {
-            return Err(refuse(
-                "without mutual TLS an agent listens on loopback only, since whoever reaches it can flood any host"
-                    .into(),
-                "Make certificates with `mcpramp certs DIR`, and add --fleet-tls DIR/agent.",
-            ));
-        }
-        let listener =
-            TcpListener::bind(&*addresses).await.map_err(|error| refuse(error.to_string(), "Choose another port."))?;
-        let address =
-            listener.local_addr().map_err(|error| Error::system("cannot read the listener's address", error))?;
-
+        let unguarded = Mistake::new(
+            "without mutual TLS an agent listens on loopback only, since whoever reaches it can flood any host",
+            "Make certificates with `mcpramp certs DIR`, and add --fleet-tls DIR/agent.",
+        );
+        let (listener, address) = listen(&self.listen, tls.is_none().then_some(unguarded)).await?;
         let (agent, mut cancels) = (
             mcpramp_agent::Agent::new(self.threads).exit_after_a_run(self.once).allow_spawn(self.allow_spawn),
             signals::cancels()?,

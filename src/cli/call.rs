@@ -7,7 +7,7 @@ use mcpramp::model::step::{Action, Step};
 use mcpramp::model::template::Scope;
 
 use super::output::print_as;
-use super::scenario::with_opened;
+use super::scenario::ask;
 use super::{Exit, note, signals};
 
 /// Make one call, and print its content
@@ -61,18 +61,8 @@ impl Call {
         Ok(Step { answers, ..Step::new(action, input, timeout) })
     }
 
-    pub(super) async fn execute(mut self) -> Result<Exit, Error> {
-        with_opened(
-            &mut self,
-            |flags| &mut flags.target,
-            None,
-            async |flags, opened| flags.call(&mut opened.scope).await,
-        )
-        .await
-    }
-
-    async fn call(&self, scope: &mut Scope) -> Result<Exit, Error> {
-        let (visit, step) = Visit::new(&self.target, scope, |scope| self.step(scope))?;
+    pub(super) async fn execute(self) -> Result<Exit, Error> {
+        let (visit, step) = Visit::open_with(&self.target, ask, |scope| self.step(scope))?;
         let validates = !self.input.no_validate && !self.expect_error;
         let (call, failure) = visit.call(step, validates, self.tokens.method(), signals::cancels()?).await?;
         if self.raw { print_as(&call.result, true) } else { print_as(&call, self.json) }?;

@@ -54,8 +54,8 @@ impl Capacity {
         note_positions(&mut self.settings, matches);
         let wanted: [(_, Renderer<report::Capacity>); 3] =
             [(self.out, json_line), (self.html, report::Capacity::to_html), (stdout_if(self.json), json_line)];
-        let outputs = Outputs::claim(wanted, &mut Claims::new(self.settings.input_paths()))?;
         let search = CapacitySearch::new(self.settings, self.max_rate, self.recover_within, ask)?;
+        let outputs = Outputs::claim(wanted, &mut Claims::new(search.input_paths.iter().map(PathBuf::as_path)))?;
         let (capacity, ending) = in_series(&self.history, async |series| search.run(series).await).await?;
         let exit = match (capacity.sustained_per_s, capacity.limited_by) {
             (Some(_), Some(_)) => Exit::Passed,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use mcpramp::engine::{Error, certs};
+use mcpramp::model::quantity::parse_count_up_to;
 
 use super::{Exit, note};
 
@@ -15,7 +16,7 @@ pub(super) struct Certs {
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// How long they are valid
-    #[arg(long, value_name = "N", default_value_t = 365, value_parser = clap::value_parser!(u16).range(1..=3650))]
+    #[arg(long, value_name = "N", default_value_t = 365, value_parser = |text: &str| parse_count_up_to(text, 3650u16))]
     days: u16,
 }
 

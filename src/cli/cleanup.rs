@@ -1,11 +1,11 @@
 //! `mcpramp cleanup`
 
 use mcpramp::engine::settings::{FleetSettings, TargetSettings};
-use mcpramp::engine::{self, Error};
+use mcpramp::engine::{Cleaner, Error};
 use mcpramp::model::mistake::Mistake;
 
 use super::output::print_as;
-use super::scenario::with_opened;
+use super::scenario::ask;
 use super::{Exit, signals};
 
 /// Remove what a run left on the target, by its scenario's `cleanup`
@@ -36,20 +36,10 @@ fn whole_run_id(text: &str) -> Result<String, Mistake> {
 }
 
 impl Cleanup {
-    pub(super) async fn execute(mut self) -> Result<Exit, Error> {
-        let run_id = Some(self.run.clone());
-        with_opened(
-            &mut self,
-            |flags| &mut flags.target,
-            run_id,
-            async |flags, opened| {
-                let cleanup =
-                    engine::cleanup(&flags.target, opened, flags.fleet.agents()?, flags.dry_run, signals::cancels()?)
-                        .await?;
-                print_as(&cleanup, flags.json)?;
-                Ok(if cleanup.is_complete() { Exit::Passed } else { Exit::Failed })
-            },
-        )
-        .await
+    pub(super) async fn execute(self) -> Result<Exit, Error> {
+        let cleaner = Cleaner::new(self.target, &self.fleet, self.run, self.dry_run, ask)?;
+        let cleanup = cleaner.run(signals::cancels()?).await?;
+        print_as(&cleanup, self.json)?;
+        Ok(if cleanup.is_complete() { Exit::Passed } else { Exit::Failed })
     }
 }

@@ -7,7 +7,6 @@ use mcpramp::engine::Error;
 use mcpramp::engine::files::{Claims, json_line};
 use mcpramp::engine::history::{open_runs, reports_in};
 use mcpramp::model::gate::ChangeGate;
-use mcpramp::model::mistake::Mistake;
 use mcpramp::report::Comparison;
 
 use super::output::{Outputs, VerdictFlags};
@@ -33,10 +32,7 @@ impl Compare {
     pub(super) fn execute(self) -> Result<Exit, Error> {
         let sides = [self.baseline.as_path(), self.current.as_path()];
         if sides[1] == "-" && (sides[0] == "-" || std::io::stdin().is_terminal()) {
-            return Err(Error::Usage(Mistake::new(
-                "there is no current run",
-                "Name it after the baseline, or pipe its report in.",
-            )));
+            return Err(Error::usage("there is no current run", "Name it after the baseline, or pipe its report in."));
         }
         let wanted =
             self.output.wanted(json_line, Comparison::to_markdown, |comparison| comparison.checklist().to_junit());

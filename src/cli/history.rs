@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use mcpramp::engine::Error;
 use mcpramp::engine::files::{Claims, json_line};
 use mcpramp::engine::history::{self, open_run};
-use mcpramp::model::mistake::Mistake;
 use mcpramp::report::Listing;
 use mcpramp::report::text::printable;
 
-use super::output::print_as;
+use super::output::{print, print_as};
 use super::{Exit, note};
 
 /// List, export or delete saved runs
@@ -20,17 +19,20 @@ use super::{Exit, note};
 )]
 pub(super) enum History {
     /// List them, newest first
+    #[command(after_help = "Example:\n  mcpramp history list --json")]
     List {
         /// Print one line of JSON
         #[arg(long)]
         json: bool,
     },
     /// Write one to loadtest_NAME_DATE_TIME_ID.json, in this folder
+    #[command(after_help = "Example:\n  mcpramp history export last")]
     Export {
         /// A run's id or the start of one, last, or a report file
         run: PathBuf,
     },
     /// Delete one, after asking
+    #[command(after_help = "Example:\n  mcpramp history delete 93ebb445 --yes")]
     Delete {
         /// A run's id or the start of one, or last
         run: String,
@@ -62,7 +64,7 @@ fn export(run: &Path) -> Result<(), Error> {
     let report = open_run(run)?;
     let name = report.export_name();
     Claims::new([]).claim(Path::new(&name))?.write(&json_line(&report))?;
-    print_as(&format!("{name}\n"), false)
+    print(&format!("{name}\n"))
 }
 
 fn delete(run: &str, is_confirmed: bool) -> Result<(), Error> {
@@ -73,10 +75,10 @@ fn delete(run: &str, is_confirmed: bool) -> Result<(), Error> {
         _ = write!(std::io::stderr(), "{}\nDelete this run? [y/N] ", Listing { runs: vec![history.entry(&id)] });
         if !matches!(std::io::stdin().read_line(&mut answer), Ok(1..)) {
             note("");
-            return Err(Error::Usage(Mistake::new(
+            return Err(Error::usage(
                 "there was no answer, so the run was kept",
                 "Add --yes to delete it without being asked.",
-            )));
+            ));
         }
         if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
             note("Kept.");

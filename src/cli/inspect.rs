@@ -4,7 +4,7 @@ use mcpramp::engine::settings::{TargetSettings, TokenSettings};
 use mcpramp::engine::{Error, Visit};
 
 use super::output::print_as;
-use super::scenario::with_opened;
+use super::scenario::ask;
 use super::{Exit, signals};
 
 /// List what a server offers and what it costs a model, and check its schemas
@@ -21,18 +21,9 @@ pub(super) struct Inspect {
 }
 
 impl Inspect {
-    pub(super) async fn execute(mut self) -> Result<Exit, Error> {
-        with_opened(
-            &mut self,
-            |flags| &mut flags.target,
-            None,
-            async |flags, opened| {
-                let (visit, ()) = Visit::new(&flags.target, &mut opened.scope, |_| Ok(()))?;
-                let inspection = visit.inspect(flags.tokens.method(), signals::cancels()?).await?;
-                print_as(&inspection, flags.json)?;
-                Ok(if inspection.schemas_valid { Exit::Passed } else { Exit::Failed })
-            },
-        )
-        .await
+    pub(super) async fn execute(self) -> Result<Exit, Error> {
+        let inspection = Visit::open(&self.target, ask)?.inspect(self.tokens.method(), signals::cancels()?).await?;
+        print_as(&inspection, self.json)?;
+        Ok(if inspection.schemas_valid { Exit::Passed } else { Exit::Failed })
     }
 }

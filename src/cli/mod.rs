@@ -7,10 +7,12 @@ mod certs;
 mod check;
 mod cleanup;
 mod compare;
+mod completions;
 mod demo;
 mod forgotten_dashes;
 mod history;
 mod inspect;
+mod listen;
 mod logs;
 mod output;
 mod ping;
@@ -27,7 +29,7 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use mcpramp::engine::Error;
+use mcpramp::engine::{Error, block_on};
 use mcpramp::model::mistake::Mistake;
 use mcpramp::report::Outcome;
 use mcpramp::report::text::printable;
@@ -66,6 +68,7 @@ enum Command {
     Agent(agent::Agent),
     Certs(certs::Certs),
     Schema(schema::Schema),
+    Completions(completions::Completions),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,9 +114,7 @@ impl Cli {
     fn execute(self, matches: &ArgMatches) -> Result<Exit, Error> {
         self.logs.start();
         let matches = matches.subcommand().map_or(matches, |(_, of_subcommand)| of_subcommand);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| Error::system("cannot start a runtime", error))?;
-        let exit = runtime.block_on(async {
+        block_on(async {
             match self.command {
                 Command::Demo(demo) => demo.execute().await,
                 Command::Run(run) => run.execute(matches).await,
@@ -127,15 +128,13 @@ impl Cli {
                 Command::Ui(ui) => ui.execute().await,
                 Command::Certs(certs) => certs.execute(),
                 Command::Schema(schema) => schema.execute(),
+                Command::Completions(completions) => completions.execute(Self::command()),
                 Command::Inspect(inspect) => inspect.execute().await,
                 Command::Call(call) => call.execute().await,
                 Command::Ping(ping) => ping.execute().await,
                 Command::Agent(agent) => agent.execute().await,
             }
-        });
-        // A name lookup that hangs cannot be cancelled, and must not be waited for.
-        runtime.shutdown_background();
-        exit
+        })?
     }
 }
 
@@ -164,4 +163,23 @@ fn complain(error: &Error) -> Exit {
 /// A line on stderr. Nobody can be told if that is closed.
 fn note(line: &str) {
     _ = writeln!(std::io::stderr(), "{line}");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_command_has_an_example_that_it_accepts() {
+        let cli = Cli::command();
+        for command in cli.get_subcommands().flat_map(|command| command.get_subcommands().chain([command])) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  mcpramp ")).collect();
+            assert!(examples.iter().any(|line| line.contains(command.get_name())), "{command} has no example");
+            for line in examples {
+                let words = shell_words::split(line).unwrap().into_iter().take_while(|word| word != ">");
+                assert!(Cli::try_parse_from(words).is_ok(), "{line}");
+            }
+        }
+    }
 }

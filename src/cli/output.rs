@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use mcpramp::engine::Error;
@@ -169,7 +170,7 @@ impl<Document: Serialize + Display> Outputs<Document> {
         let mut outcomes: Vec<_> = self.files.iter().map(|(file, render)| file.write(&render(document))).collect();
         match self.prints_summary {
             true => outcomes.push(print_as(document, false)),
-            false => note(document.to_string().trim_end()),
+            false => note(fitted(document, io::stderr()).trim_end()),
         }
         outcomes
     }
@@ -184,9 +185,21 @@ impl Outputs {
     }
 }
 
-/// A reader that has gone away, as `head` does, is no error.
+/// Within the width of the terminal that the stream goes to, or else within `COLUMNS`.
+fn fitted(document: &impl Display, stream: impl AsFd) -> String {
+    let of_terminal = terminal_size::terminal_size_of(stream).map(|(width, _)| width.0);
+    match of_terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).filter(|width| *width > 0) {
+        Some(width) => format!("{document:width$}", width = width.into()),
+        None => document.to_string(),
+    }
+}
+
 pub(super) fn print_as(document: &(impl Serialize + Display), json: bool) -> Result<(), Error> {
-    let text = if json { json_line(document) } else { document.to_string() };
+    print(&if json { json_line(document) } else { fitted(document, io::stdout()) })
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+pub(super) fn print(text: &str) -> Result<(), Error> {
     match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::system("cannot write to stdout", error)),
         _ => Ok(()),

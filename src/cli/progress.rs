@@ -44,9 +44,9 @@ impl Display {
             Event::NotTornDown(ref mistake) => tell(format!("warning: the teardown failed: {mistake}")),
             Event::Cancelling => tell("Stopping. Press Ctrl-C again to give up the calls in flight.".into()),
             Event::Aborting(gate) => tell(format!("Stopping, since {} can no longer hold.", gate.expression)),
-            Event::LeftBehind(id) => {
-                tell(format!("warning: the run {id} may have left things behind; see `mcpramp cleanup`"))
-            }
+            Event::LeftBehind(id) => tell(format!(
+                "warning: the run {id} may have left things behind; remove them with `mcpramp cleanup FILE --run {id}`"
+            )),
             Event::Tried(trial) => tell(format!("{}/s {trial}", text::figure(trial.rate_per_s))),
             Event::Recovering => tell("Waiting for the target to recover".into()),
         }

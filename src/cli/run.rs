@@ -8,15 +8,15 @@ use futures_util::{Stream, StreamExt};
 use mcpramp::engine::files::Claims;
 use mcpramp::engine::history::make_folder_of_runs;
 use mcpramp::engine::outlets::Outlets;
-use mcpramp::engine::settings::{Opened, Settings};
-use mcpramp::engine::{self, Agents, Error};
-use mcpramp::model::scenario::Scenario;
+use mcpramp::engine::settings::Settings;
+use mcpramp::engine::{Error, Prepared};
+use mcpramp::model::quantity::parse_count_up_to;
 use mcpramp::report::Report;
 use mcpramp::report::text::printable;
 
 use super::output::{LiveFlags, OutputFlags, Outputs};
 use super::progress::Display;
-use super::scenario::{advise_cleanup, note_positions, with_opened};
+use super::scenario::{ask, cleanup_command, note_positions};
 use super::{Exit, conclude, note, signals};
 
 /// clap turns `{n}` into a line break, so a style that changes nothing stands inside it.
@@ -30,7 +30,7 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES)]
 pub(super) struct Run {
     /// Run this many times, into the folder that --out names, for `compare`
-    #[arg(long, value_name = "N", requires = "out", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(long, value_name = "N", requires = "out", value_parser = |text: &str| parse_count_up_to(text, 1000u16))]
     #[arg(conflicts_with_all = ["html", "csv", "prometheus", "junit", "records", "json_last", "metrics_listen"])]
     repeat: Option<u16>,
     #[command(flatten)]
@@ -65,35 +65,36 @@ impl Run {
 
     /// Signals are listened for once the user has been asked for any parameters, and then without a gap between runs.
     async fn once(
-        mut self,
+        self,
         matches: &ArgMatches,
         signals: &mut Option<LocalBoxStream<'static, ()>>,
         was_cancelled: &Cell<bool>,
     ) -> Result<Exit, Error> {
-        let act = async |Self { settings, output, live, .. }: &mut Self, opened: &mut Opened| {
-            let (scenario, agents) = settings.scenario(opened)?;
-            let mut claims = Claims::new(settings.input_paths());
-            let (outlets, outputs) = (live.claim(&mut claims).await?, output.claim(&mut claims)?);
-            let listening = signals.take().map_or_else(|| signals::cancels().map(StreamExt::boxed_local), Ok)?;
-            let mut cancels = signals.insert(listening).inspect(|()| was_cancelled.set(true));
-            let afterword = |report: &Report| advise_cleanup(report, &settings.target, opened, matches);
-            run_and_report(scenario, &agents, &outputs, outlets, &mut cancels, afterword).await
+        let prepared = Prepared::new(&self.settings, ask)?;
+        let mut claims = Claims::new(prepared.settings.input_paths());
+        let (outlets, outputs) = (self.live.claim(&mut claims).await?, self.output.claim(&mut claims)?);
+        let listening = signals.take().map_or_else(|| signals::cancels().map(StreamExt::boxed_local), Ok)?;
+        let mut cancels = signals.insert(listening).inspect(|()| was_cancelled.set(true));
+        let cleanup = cleanup_command(&prepared, matches);
+        let advise = |report: &Report| {
+            if let Some(command) = cleanup.filter(|_| report.may_have_left_things) {
+                note(&format!("\nTo remove what this run left behind:\n  {command}"));
+            }
         };
-        with_opened(&mut self, |run| &mut run.settings.target, None, act).await
+        run_and_report(prepared, &outputs, outlets, &mut cancels, advise).await
     }
 }
 
 /// `afterword` comes after the report, even if that could not be written.
 pub(super) async fn run_and_report(
-    scenario: Scenario,
-    agents: &Agents,
+    prepared: Prepared,
     outputs: &Outputs,
     mut outlets: Outlets,
     cancels: &mut (impl Stream<Item = ()> + Unpin),
     afterword: impl FnOnce(&Report),
 ) -> Result<Exit, Error> {
     let display = Display::new();
-    let report = engine::run(scenario, agents, &mut outlets, &mut *cancels, move |event| display.show(event)).await?;
+    let report = prepared.run(&mut outlets, &mut *cancels, move |event| display.show(event)).await?;
     note("");
     let mut outcomes = vec![outlets.save(&report).await];
     outcomes.extend(outputs.write(&report));

@@ -6,13 +6,12 @@ use std::io::{IsTerminal, Write};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args};
-use mcpramp::engine::settings::{Opened, Settings, TargetSettings};
-use mcpramp::engine::{Error, Series, new_run_id};
-use mcpramp::report::Report;
+use mcpramp::engine::settings::{Settings, TargetSettings};
+use mcpramp::engine::{Error, Prepared, Series};
 
 use super::output::HistoryFlags;
 use super::progress::Display;
-use super::{Exit, note, signals};
+use super::{note, signals};
 
 /// Asks for a parameter, where there is someone to ask; and only once, however many runs there are.
 pub(super) fn ask(name: &str) -> Option<String> {
@@ -29,17 +28,6 @@ fn prompt(name: &str) -> Option<String> {
         .ok()
         .filter(|length| *length > 0)
         .map(|_| answer.trim_end_matches(['\r', '\n']).into())
-}
-
-/// Reads any scenario file, and lends it to `act`. A mistake in it is shown with its line, whenever that comes to light.
-pub(super) async fn with_opened<Flags>(
-    flags: &mut Flags,
-    target: impl Fn(&mut Flags) -> &mut TargetSettings,
-    run_id: Option<String>,
-    act: impl AsyncFnOnce(&mut Flags, &mut Opened) -> Result<Exit, Error>,
-) -> Result<Exit, Error> {
-    let mut opened = target(flags).open(run_id.map_or_else(new_run_id, Ok)?, ask)?;
-    act(flags, &mut opened).await.map_err(|error| opened.locate(error))
 }
 
 /// Lends what several runs in a row share.
@@ -60,29 +48,17 @@ pub(super) fn note_positions(settings: &mut Settings, matches: &ArgMatches) {
         ["tools", "prompts"].into_iter().filter_map(|flag| matches.indices_of(flag)).flatten().collect();
 }
 
-/// Says how to remove what a run may have left behind.
-pub(super) fn advise_cleanup(report: &Report, target: &TargetSettings, opened: &Opened, matches: &ArgMatches) {
-    let Some(file) = opened.file.as_ref().filter(|file| file.has_cleanup() && report.may_have_left_things) else {
-        return;
-    };
-    let mut words = vec![
-        "mcpramp".into(),
-        "cleanup".into(),
-        file.path().display().to_string(),
-        "--run".into(),
-        report.run.id.clone(),
-    ];
-    let is_as_declared =
-        |name: &String| target.set.iter().all(|(given, _)| given != name) && !opened.scope.was_asked_for(name);
-    for (name, value) in report.plan.parameters.iter().filter(|(name, _)| !is_as_declared(name)) {
-        words.extend([
-            "--set".into(),
-            format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), String::from)),
-        ]);
+/// The command that removes what this run may leave behind, if its scenario says how.
+pub(super) fn cleanup_command(prepared: &Prepared, matches: &ArgMatches) -> Option<String> {
+    let (file, scenario) = (prepared.cleanup_file()?.display().to_string(), &prepared.scenario);
+    let mut words = Vec::from(["mcpramp", "cleanup", &file, "--run", &scenario.run_id].map(String::from));
+    for (name, value) in scenario.parameters.iter().filter(|(name, _)| prepared.was_given(name)) {
+        let value = value.as_str().map_or_else(|| value.to_string(), String::from);
+        words.extend(["--set".into(), format!("{name}={value}")]);
     }
-    let redactor = opened.scope.secrets.redactor();
+    let redactor = scenario.context.secrets.redactor();
     words.extend(typed_target_flags(matches).iter().map(|word| redactor.redact(word).into()));
-    note(&format!("\nTo remove what this run left behind:\n  {}", shell_words::join(words)));
+    Some(shell_words::join(words))
 }
 
 /// Without them, a cleanup could go to another server than the run did.

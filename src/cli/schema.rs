@@ -3,7 +3,7 @@
 use mcpramp::engine::{Error, scenario_schema};
 
 use super::Exit;
-use super::output::print_as;
+use super::output::print;
 
 /// Print the JSON Schema of scenario files, for an editor
 #[derive(clap::Args)]
@@ -12,6 +12,6 @@ pub(super) struct Schema {}
 
 impl Schema {
     pub(super) fn execute(self) -> Result<Exit, Error> {
-        print_as(&format!("{:#}\n", scenario_schema()), false).map(|()| Exit::Passed)
+        print(&format!("{:#}\n", scenario_schema())).map(|()| Exit::Passed)
     }
 }

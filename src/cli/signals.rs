@@ -4,6 +4,7 @@ use std::task::Poll;
 
 use futures_util::Stream;
 use mcpramp::engine::Error;
+use mcpramp_platform::ignores_hangups;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// From here on, these signals no longer end the process. A closed terminal is one of them.
@@ -16,11 +17,4 @@ pub(super) fn cancels() -> Result<impl Stream<Item = ()> + Unpin, Error> {
     Ok(futures_util::stream::poll_fn(move |context| {
         signals.iter_mut().map(|signal| signal.poll_recv(context)).find(Poll::is_ready).unwrap_or(Poll::Pending)
     }))
-}
-
-/// As under `nohup`. Where that cannot be told, SIGHUP is left as it is.
-fn ignores_hangups() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_none_or(|signals| signals & 1 == 1)
 }

@@ -2,11 +2,11 @@
 
 use clap::ArgMatches;
 use mcpramp::engine::settings::Settings;
-use mcpramp::engine::{self, Error};
+use mcpramp::engine::{Error, Prepared};
 
 use super::output::print_as;
 use super::progress::Display;
-use super::scenario::{note_positions, with_opened};
+use super::scenario::{ask, note_positions};
 use super::{Exit, signals};
 
 /// Walk one instance, and show each request, reply and capture
@@ -26,21 +26,10 @@ pub(super) struct Try {
 impl Try {
     pub(super) async fn execute(mut self, matches: &ArgMatches) -> Result<Exit, Error> {
         note_positions(&mut self.settings, matches);
-        with_opened(
-            &mut self,
-            |flags| &mut flags.settings.target,
-            None,
-            async |Self { workflow, json, settings }, opened| {
-                let ((scenario, agents), display) = (settings.scenario(opened)?, Display::new());
-                let trial =
-                    engine::try_once(scenario, workflow.as_deref(), &agents, signals::cancels()?, move |event| {
-                        display.show(event)
-                    })
-                    .await?;
-                print_as(&trial, *json)?;
-                Ok(if trial.ok { Exit::Passed } else { Exit::Failed })
-            },
-        )
-        .await
+        let (prepared, display) = (Prepared::new(&self.settings, ask)?, Display::new());
+        let trial =
+            prepared.try_once(self.workflow.as_deref(), signals::cancels()?, move |event| display.show(event)).await?;
+        print_as(&trial, self.json)?;
+        Ok(if trial.ok { Exit::Passed } else { Exit::Failed })
     }
 }

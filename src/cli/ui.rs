@@ -6,9 +6,9 @@ use futures_util::StreamExt;
 use mcpramp::engine::history::History;
 use mcpramp::engine::{Error, new_run_id};
 use mcpramp::model::mistake::Mistake;
-use tokio::net::{TcpListener, lookup_host};
 
-use super::output::print_as;
+use super::listen::listen;
+use super::output::print;
 use super::{Exit, note, signals};
 use crate::ui::{App, Folder};
 
@@ -31,24 +31,15 @@ pub(super) struct Ui {
 
 impl Ui {
     pub(super) async fn execute(self) -> Result<Exit, Error> {
-        let refuse = |cause: String, remedy: &str| {
-            Error::Usage(Mistake::new(cause, remedy).at(format!("--listen {}", self.listen)))
-        };
-        let resolved = lookup_host(&self.listen)
-            .await
-            .map_err(|error| refuse(error.to_string(), "Write it like 127.0.0.1:7171."))?;
-        let addresses: Vec<_> = resolved.collect();
-        if !addresses.iter().all(|address| address.ip().is_loopback()) {
-            let cause = "the page can start load and programs, so it listens on loopback only";
-            return Err(refuse(cause.into(), "From another machine, reach it through `ssh -L`."));
-        }
-        let bound =
-            TcpListener::bind(addresses.as_slice()).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (address, listener) = bound.map_err(|error| refuse(error.to_string(), "Choose another port, or 0."))?;
+        let exposed = Mistake::new(
+            "the page can start load and programs, so it listens on loopback only",
+            "From another machine, reach it through `ssh -L`.",
+        );
+        let (listener, address) = listen(&self.listen, Some(exposed)).await?;
         let (token, mut signals) = (new_run_id()? + &new_run_id()?, signals::cancels()?);
         let app =
             App::new(&token, Folder { config: self.config, fleet_tls: self.fleet_tls }, History::of_user()?.claim()?);
-        print_as(&format!("listening on http://{address}/?token={token}\n"), false)?;
+        print(&format!("listening on http://{address}/?token={token}\n"))?;
         note("Open that in a browser, and keep it to yourself: whoever has it can start load. Ctrl-C ends this.");
         tokio::spawn(axum::serve(listener, app.clone().router()).into_future());
         signals.next().await;

@@ -21,8 +21,7 @@ impl AgentProcess {
         });
         // In a group of its own, so that Ctrl-C cancels the run through the controller and does not end the agent.
         command.wrap(ProcessGroup::leader()).wrap(KillOnDrop);
-        #[cfg(target_os = "linux")]
-        command.wrap(process_wrap::tokio::PropagateThreadDeath::default());
+        mcpramp_platform::tie_to_this_thread(&mut command)?;
         let (mut child, mut line) = (command.spawn()?, String::new());
         if let Some(stdout) = child.stdout().take() {
             BufReader::new(stdout).read_line(&mut line).await?;

@@ -9,7 +9,7 @@ use super::Error;
 const LAST_CALL: std::time::Duration = mcpramp_proto::LEASE;
 
 #[derive(Clone, Debug)]
-pub enum Agents {
+pub(super) enum Agents {
     /// One agent in this process. It opens no port.
     Embedded {
         threads: Option<u32>,
@@ -60,7 +60,7 @@ impl Recruiting<'_> {
             Self::Embedded(agent) => Member::embedded(agent.embed(), run_id).await.map(|member| vec![member]),
             Self::Separate(roster) => {
                 // A thousand agents are more than the usual limit allows.
-                mcpramp_agent::claim_sockets();
+                mcpramp_platform::claim_sockets();
                 roster.muster(run_id).await
             }
         };

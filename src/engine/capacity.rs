@@ -1,5 +1,6 @@
 //! Conducts a search for capacity: a run for each rate that it asks for, and a wait after each that overloaded.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use mcpramp_model::gate::Metric;
@@ -7,9 +8,9 @@ use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::{Rate, show_duration};
 use mcpramp_report::{Capacity, RateTrial, Report, Search, Verdict};
 
-use super::series::{Ask, Partial, Prepared, Series};
+use super::series::{Partial, Series};
 use super::settings::{LoadSettings, Settings};
-use super::{Error, Event};
+use super::{Ask, Error, Event, Prepared};
 
 const DEFAULT_GATE: &str = "errorRate<=1%";
 const PROBE_CALLS: u64 = 5;
@@ -17,16 +18,14 @@ const BETWEEN_PROBES: Duration = Duration::from_secs(1);
 
 pub struct CapacitySearch {
     settings: Settings,
+    /// The files that its runs read.
+    pub input_paths: Vec<PathBuf>,
     ask: Ask,
     recovery_limit: Duration,
     search: Search,
     subject: Capacity,
     /// The `${n}` that the next run begins with.
     next_number: u64,
-}
-
-fn usage(cause: &str, remedy: &str) -> Error {
-    Error::Usage(Mistake::new(cause, remedy))
 }
 
 /// Whether a probe went about as well as the one before any load.
@@ -46,7 +45,7 @@ impl CapacitySearch {
     ) -> Result<Self, Error> {
         let LoadSettings { concurrency, requests, ramp, ramp_up, ramp_down, ref stages, .. } = settings.load;
         if concurrency.or(requests).is_some() || ramp.or(ramp_up).or(ramp_down).is_some() || !stages.is_empty() {
-            return Err(usage(
+            return Err(Error::usage(
                 "a trial has one steady rate, and no users, ramps or stages",
                 "Give --rate and --duration.",
             ));
@@ -54,17 +53,20 @@ impl CapacitySearch {
         // This, and a rate, replace the shape of the load in a scenario file.
         settings.load.ramp = Some(Duration::ZERO);
         let mut start = Rate::ZERO;
-        let first = Prepared::new(&settings, ask, |settings, opened| {
+        let first = Prepared::adjusted(&settings, ask, |settings, opened| {
             start = settings.load.rate.map_or_else(|| opened.rate(), Ok)?;
             settings.load.rate = Some(start);
             Ok(())
         })?;
-        let scenario = first.scenario;
+        let (scenario, input_paths) = (first.scenario, first.settings.input_paths().map(PathBuf::from).collect());
         if max_rate.is_some_and(|max_rate| max_rate < start) {
-            return Err(usage(&format!("--max-rate is below the first rate, {start}"), "Raise it, or lower --rate."));
+            return Err(Error::usage(
+                format!("--max-rate is below the first rate, {start}"),
+                "Raise it, or lower --rate.",
+            ));
         }
         if scenario.gates.iter().any(|gate| gate.metric == Metric::Throughput) {
-            return Err(usage(
+            return Err(Error::usage(
                 "a gate on throughput would fail the lower rates",
                 "Leave it out; the search finds the throughput.",
             ));
@@ -79,6 +81,7 @@ impl CapacitySearch {
         let gates = settings.fail_on.iter().map(|gate| gate.expression.clone()).collect();
         Ok(Self {
             settings,
+            input_paths,
             ask,
             recovery_limit,
             search,
@@ -112,7 +115,7 @@ impl CapacitySearch {
 
     /// Also returns how many instances it has at most.
     fn prepare(&self, settings: Settings) -> Result<(Prepared, u64), Error> {
-        let mut prepared = Prepared::new(&settings, self.ask, |_, _| Ok(()))?;
+        let mut prepared = Prepared::new(&settings, self.ask)?;
         prepared.scenario.first_number = self.next_number;
         let instances = prepared.scenario.load.instances().unwrap_or_default();
         Ok((prepared, instances))

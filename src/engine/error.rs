@@ -24,6 +24,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn usage(cause: impl Into<String>, remedy: &str) -> Self {
+        Self::Usage(Mistake::new(cause, remedy))
+    }
+
     /// For what the operating system should never refuse.
     pub fn system(attempt: &str, error: impl std::fmt::Display) -> Self {
         Self::Internal(Mistake::new(format!("{attempt}: {error}"), "Check this machine's limits and free space."))

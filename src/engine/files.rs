@@ -15,7 +15,7 @@ use super::Error;
 
 /// Reads UTF-8, or whatever a byte-order mark announces.
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    read_limited(path, limits::DATA_BYTES)
+    read_limited(path, limits::DOCUMENT_BYTES)
 }
 
 fn refuse(name: &Path, cause: String, remedy: &str) -> Error {
@@ -64,12 +64,12 @@ fn decode(bytes: &[u8], name: &Path) -> Result<String, Error> {
     }
 }
 
-pub fn read_rows(path: &Path) -> Result<Rows, Error> {
-    Rows::parse(&read_text(path)?, &path.display().to_string())
+pub(super) fn read_rows(path: &Path) -> Result<Rows, Error> {
+    Rows::parse(&read_limited(path, limits::DATA_BYTES)?, &path.display().to_string())
         .map_err(|mistake| Error::Input(mistake.at(path.display())))
 }
 
-pub fn read_certificates(path: &Path) -> Result<String, Error> {
+pub(super) fn read_certificates(path: &Path) -> Result<String, Error> {
     let pem = read_text(path)?;
     if !pem.contains("-----BEGIN CERTIFICATE-----") {
         return Err(Error::Input(Mistake::new("it holds no certificate", "Give a PEM file.").at(path.display())));
@@ -77,7 +77,7 @@ pub fn read_certificates(path: &Path) -> Result<String, Error> {
     Ok(pem)
 }
 
-pub fn read_private_key(path: &Path) -> Result<String, Error> {
+pub(super) fn read_private_key(path: &Path) -> Result<String, Error> {
     let pem = read_text(path)?;
     let (cause, remedy) = match (pem.contains("PRIVATE KEY-----"), pem.contains("ENCRYPTED")) {
         (true, false) => return Ok(pem),

@@ -42,12 +42,15 @@ struct Entry {
 
 pub const USUAL_FILE: &str = ".mcp.json";
 
+/// Editors allow comments and trailing commas in it.
 fn read_config(path: &Path) -> Result<Config, Error> {
-    serde_json::from_str(&files::read_text(path)?).map_err(|error| {
-        let cause = if error.is_data() { "it has no list of servers".into() } else { error.to_string() };
-        let remedy = r#"It must be plain JSON, without comments: {"mcpServers": {"NAME": {"command": ...}}}."#;
+    let refuse = |cause: String| {
+        let remedy = r#"Write it as JSON, like {"mcpServers": {"NAME": {"command": ...}}}."#;
         Error::Input(Mistake::new(cause, remedy).at(path.display()))
-    })
+    };
+    let json = jsonc_parser::parse_to_serde_value(&files::read_text(path)?, &Default::default());
+    let json: Value = json.map_err(|error| refuse(error.to_string()))?;
+    serde_json::from_value(json).map_err(|_| refuse("it has no list of servers".into()))
 }
 
 pub fn names(path: &Path) -> Result<Vec<String>, Error> {

@@ -1,15 +1,22 @@
 //! Runs tests: on separate agents, or on one that is embedded and reached by the same path.
+//!
+//! Read [`Prepared`] first. It is made of [`settings::Settings`], and gives a report.
 
 mod agents;
 mod assertions;
 mod background;
 mod capacity;
 pub mod certs;
+mod cleanup;
 mod error;
+mod event;
 pub mod files;
 pub mod history;
 pub mod host_config;
+mod ids;
 pub mod outlets;
+mod planning;
+mod prepared;
 mod run;
 mod scenario_file;
 mod schemas;
@@ -17,15 +24,22 @@ mod series;
 pub mod settings;
 mod spool;
 mod target_metrics;
+mod trial;
 mod visit;
+mod yaml;
 
-pub use agents::Agents;
+use agents::Agents;
 pub use assertions::Assertions;
+pub use background::block_on;
 pub use capacity::CapacitySearch;
+pub use cleanup::Cleaner;
 pub use error::Error;
-pub use mcpramp_controller::{Phase, Progress, Roster};
-pub use run::{Event, new_run_id, new_seed, run, try_once};
+pub use event::Event;
+pub use ids::new_run_id;
+use ids::new_seed;
+pub use mcpramp_controller::{Phase, Progress};
+pub use prepared::{Ask, Prepared};
 pub use scenario_file::parameters::{Parameter, scenario_parameters};
-pub use scenario_file::{ScenarioFile, schema as scenario_schema};
-pub use series::{Ask, Partial, Prepared, Series};
-pub use visit::{Visit, cleanup};
+pub use scenario_file::schema as scenario_schema;
+pub use series::{Partial, Series};
+pub use visit::Visit;

@@ -3,9 +3,9 @@
 
 use jsonschema::Validator;
 use mcpramp_model::discovery::Discovery;
-use mcpramp_model::mistake::{Mistake, suggest};
+use mcpramp_model::mistake::{Mistake, is_misspelling, suggest};
 use mcpramp_model::rows::Rows;
-use mcpramp_model::secrets::Redactor;
+use mcpramp_model::secrets::{Redactor, Secrets};
 use mcpramp_model::step::{Action, Input, Step};
 use mcpramp_model::template::{Template, Values, Variable};
 use mcpramp_model::tool::Tool;
@@ -81,36 +81,49 @@ pub(super) fn preflight(
     let (mut warning, mut bytes) = (None, 0);
     for (row, json) in sample(step, rows) {
         let arguments: Value = serde_json::from_slice(&json).unwrap_or_default();
-        let stranger = unknown_argument(&arguments, &schema);
-        if let Some(error) = validator
+        let stranger = unknown_argument(&arguments, &schema, step.input == Some(Input::Row));
+        let unfit = validator
             .iter_errors(&arguments)
-            .find(|error| !step.template().is_some_and(|template| may_be_a_captures(error, template)))
-        {
-            let is_typing = error.kind().keyword() == "type"
-                && error.instance().is_number()
-                && step.template().is_some_and(|template| template.source().contains("\"${"));
-            let typing = is_typing.then(|| {
-                r#"A string that is just one variable has that variable's type; add text to it, like "id-${n}"."#
-                    .to_owned()
-            });
-            let hint = stranger.or(typing).map(|hint| hint + " ").unwrap_or_default();
-            let remedy = safe(&format!("{hint}Mend the arguments, or send them anyway with --no-validate."));
+            .find(|error| !step.template().is_some_and(|template| may_be_a_captures(error, template)));
+        let refusal = match (unfit, &stranger) {
+            (Some(error), Some(Stranger { hint, .. })) => Some((located(&error), format!("{hint} "))),
+            (Some(error), None) => Some((located(&error), typing_hint(&error, step).into())),
+            (None, Some(Stranger { hint, is_slip: true })) => {
+                Some(("one of them is unknown".into(), format!("{hint} ")))
+            }
+            (None, _) => None,
+        };
+        if let Some((problem, hint)) = refusal {
+            let mut own = Secrets::default();
+            own.add_named_in(&arguments);
             let mistake = Mistake::new(
-                safe(&format!("the arguments do not fit the schema of `{name}`: {}", located(&error))),
-                remedy,
+                safe(&own.redactor().redact(&format!("the arguments do not fit the schema of `{name}`: {problem}"))),
+                safe(&format!("{hint}Mend the arguments, or send them anyway with --no-validate.")),
             );
-            return Err(row.map_or_else(
-                || Error::Usage(mistake.clone().pointing_at(step.position)),
-                |row| Error::Input(mistake.clone().at(row)),
-            ));
+            return Err(match row {
+                Some(row) => Error::Input(mistake.at(row)),
+                None => Error::Usage(mistake.pointing_at(step.position)),
+            });
         }
-        warning = warning.or(stranger.map(|stranger| safe(&format!("{name} may ignore an argument. {stranger}"))));
+        warning =
+            warning.or(stranger.map(|Stranger { hint, .. }| safe(&format!("{name} may ignore an argument. {hint}"))));
         bytes += json.len();
         if bytes > BYTES_SAMPLED {
             break;
         }
     }
     Ok(warning)
+}
+
+fn typing_hint(error: &jsonschema::ValidationError<'_>, step: &Step) -> &'static str {
+    let is_typing = error.kind().keyword() == "type"
+        && error.instance().is_number()
+        && step.template().is_some_and(|template| template.source().contains("\"${"));
+    if is_typing {
+        r#"A string that is just one variable has that variable's type; add text to it, like "id-${n}". "#
+    } else {
+        ""
+    }
 }
 
 /// A capture's value is unknown before the run, so whatever stands in for it may not be held against the step.
@@ -143,15 +156,30 @@ fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>) -> impl Iterator<Item = (O
     })
 }
 
+/// An argument that the schema does not have.
+struct Stranger {
+    hint: String,
+    /// Whether it stands in the place of one that the schema does have.
+    is_slip: bool,
+}
+
 /// Most servers ignore an argument that they do not know, so a misspelt optional one changes the test unnoticed.
-fn unknown_argument(arguments: &Value, schema: &Value) -> Option<String> {
+fn unknown_argument(arguments: &Value, schema: &Value, is_row: bool) -> Option<Stranger> {
     let is_open = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"]
         .iter()
         .any(|keyword| schema.get(keyword).is_some_and(|value| *value != false));
     let known = schema["properties"].as_object().filter(|known| !known.is_empty() && !is_open)?;
-    let stranger = arguments.as_object()?.keys().find(|name| !known.contains_key(*name))?;
-    Some(format!(
-        "It has no `{stranger}`. {}",
-        suggest(stranger, &known.keys().map(String::as_str).collect::<Vec<_>>())
-    ))
+    let given = arguments.as_object()?;
+    let strangers: Vec<_> = given.keys().filter(|name| !known.contains_key(*name)).collect();
+    let is_misspelt = |word: &str| known.keys().any(|name| !given.contains_key(name) && is_misspelling(word, name));
+    let misspelt = strangers.iter().find(|word| is_misspelt(word));
+    let stranger = misspelt.or(strangers.first())?;
+    let choices = suggest(stranger, &known.keys().map(String::as_str).collect::<Vec<_>>());
+    // A row with nothing known in it has most likely lost its header, or has a title for one.
+    let is_astray = is_row && strangers.len() == given.len();
+    let advice = if is_astray { " The first line of a CSV file must name the arguments." } else { "" };
+    Some(Stranger {
+        hint: format!("It has no `{stranger}`. {choices}{advice}"),
+        is_slip: misspelt.is_some() || is_astray,
+    })
 }

@@ -1,52 +1,11 @@
 //! Several runs from one command. Each is read anew from the settings, since its id is part of its templates.
 
 use futures_util::{Stream, StreamExt};
-use mcpramp_model::scenario::Scenario;
-use mcpramp_report::{Report, Trial};
+use mcpramp_report::Report;
 
 use super::history::History;
 use super::outlets::Outlets;
-use super::settings::{Opened, Settings};
-use super::{Agents, Error, Event, new_run_id, run, try_once};
-
-/// Asks the user for a parameter that has no value.
-pub type Ask = fn(&str) -> Option<String>;
-
-/// A run that needs only to be started.
-pub struct Prepared {
-    pub scenario: Scenario,
-    pub agents: Agents,
-    opened: Opened,
-}
-
-impl Prepared {
-    /// `adjust` comes after any scenario file has been read, and before its load and its calls are.
-    pub fn new(
-        settings: &Settings,
-        ask: Ask,
-        adjust: impl FnOnce(&mut Settings, &mut Opened) -> Result<(), Error>,
-    ) -> Result<Self, Error> {
-        let mut settings = settings.clone();
-        let mut opened = settings.target.open(new_run_id()?, ask)?;
-        let made = adjust(&mut settings, &mut opened).and_then(|()| settings.scenario(&mut opened));
-        let (scenario, agents) = made.map_err(|error| opened.locate(error))?;
-        Ok(Self { scenario, agents, opened })
-    }
-
-    pub async fn run(
-        self,
-        outlets: &mut Outlets,
-        cancels: impl Stream<Item = ()> + Unpin,
-        observe: impl Fn(Event<'_>),
-    ) -> Result<Report, Error> {
-        run(self.scenario, &self.agents, outlets, cancels, observe).await.map_err(|error| self.opened.locate(error))
-    }
-
-    /// Walks one instance of its first workflow.
-    pub async fn try_once(self, cancels: impl Stream<Item = ()> + Unpin) -> Result<Trial, Error> {
-        try_once(self.scenario, None, &self.agents, cancels, |_| {}).await.map_err(|error| self.opened.locate(error))
-    }
-}
+use super::{Error, Event, Prepared};
 
 /// What the runs of one command share.
 pub struct Series<'a> {

@@ -1,8 +1,7 @@
-//! Dealings with a server that need no load: what it offers, one call, how soon it answers, and a cleanup.
+//! Dealings with a server that need no load: what it offers, one call, and how soon it answers.
 
 use futures_util::{Stream, StreamExt};
 use mcpramp_controller::Fleet;
-use mcpramp_model::answers::Answers;
 use mcpramp_model::context::Context;
 use mcpramp_model::discovery::{Discovery, lists_needed};
 use mcpramp_model::measure::Failure;
@@ -11,15 +10,15 @@ use mcpramp_model::step::{List, Step};
 use mcpramp_model::template::Scope;
 use mcpramp_model::tokens::TokenMethod;
 use mcpramp_model::walk::{Sequel, Transcript, Walk};
-use mcpramp_report::{Call, Cleanup, Inspection, Pings};
+use mcpramp_report::{Call, Inspection, Pings};
 
 use super::agents::Recruiting;
-use super::settings::{Opened, TargetSettings};
-use super::{Agents, Error, new_run_id, schemas};
+use super::settings::TargetSettings;
+use super::{Agents, Ask, Error, new_run_id, schemas};
 
 pub struct Visit {
-    pub context: Context,
-    pub agents: Agents,
+    pub(super) context: Context,
+    pub(super) agents: Agents,
 }
 
 pub(super) async fn discover(fleet: &mut Fleet, context: &Context, lists: &[List]) -> Result<Discovery, Error> {
@@ -31,18 +30,30 @@ pub(super) async fn discover(fleet: &mut Fleet, context: &Context, lists: &[List
 }
 
 impl Visit {
-    /// A visit to an MCP server. `compile` may fill in templates of its own.
-    pub fn new<T>(
+    /// A visit to the MCP server that the settings name, be that through a scenario file.
+    pub fn open(settings: &TargetSettings, ask: Ask) -> Result<Self, Error> {
+        Self::open_with(settings, ask, |_| Ok(())).map(|(visit, ())| visit)
+    }
+
+    /// `compile` may fill in templates of its own.
+    pub fn open_with<T>(
+        settings: &TargetSettings,
+        ask: Ask,
+        compile: impl FnOnce(&mut Scope) -> Result<T, Error>,
+    ) -> Result<(Self, T), Error> {
+        let mut settings = settings.clone();
+        let mut opened = settings.open(new_run_id()?, ask)?;
+        Self::new(&settings, &mut opened.scope, compile).map_err(|error| opened.locate(error))
+    }
+
+    pub(super) fn new<T>(
         settings: &TargetSettings,
         scope: &mut Scope,
         compile: impl FnOnce(&mut Scope) -> Result<T, Error>,
     ) -> Result<(Self, T), Error> {
         let (context, compiled) = (settings.context(scope)?, compile(scope)?);
         if context.target.is_none() {
-            return Err(Error::Usage(Mistake::new(
-                "the scenario has no MCP server",
-                "For HTTP steps, use `mcpramp try`.",
-            )));
+            return Err(Error::usage("the scenario has no MCP server", "For HTTP steps, use `mcpramp try`."));
         }
         Ok((
             Self {
@@ -69,7 +80,7 @@ impl Visit {
     }
 
     /// Takes a walk, whose MCP steps are first checked against the server and completed from its definitions.
-    async fn walk(
+    pub(super) async fn walk(
         &self,
         mut walk: Walk,
         validates: bool,
@@ -135,31 +146,4 @@ impl Visit {
 
 fn incomplete() -> Error {
     Error::Internal(Mistake::new("the agent's transcript is incomplete", "Use one version of mcpramp throughout."))
-}
-
-/// Removes what the run whose id `opened` has left behind, by the `cleanup` of its scenario file.
-pub async fn cleanup(
-    settings: &TargetSettings,
-    opened: &mut Opened,
-    agents: Agents,
-    is_dry_run: bool,
-    cancels: impl Stream<Item = ()> + Unpin,
-) -> Result<Cleanup, Error> {
-    let Opened { run_id, scope, file } = opened;
-    let file = file
-        .as_ref()
-        .ok_or_else(|| Error::Usage(Mistake::new("a cleanup needs the scenario file of the run", "Name it first.")))?;
-    let mut context = settings.context(scope)?;
-    let compiled = file.compiler(scope, &mut context, settings, &Answers::default()).cleanup(run_id, is_dry_run)?;
-    let no_cleanup = || {
-        Error::Input(
-            Mistake::new("it has no `cleanup`", "Add one, with `find` and `remove`.").at(file.path().display()),
-        )
-    };
-    let (find, sweep) = compiled.ok_or_else(no_cleanup)?;
-    (context.secrets, context.tokens) = (scope.secrets.clone(), scope.tokens.clone());
-    // The first page has no cursor.
-    context.captured = (0..=sweep.next_slot).map(|slot| (slot == sweep.next_slot).then(|| "\"\"".into())).collect();
-    let walk = Walk::new(&context, find, Some(Sequel::Sweep(Box::new(sweep))));
-    Ok(Cleanup::new(run_id, is_dry_run, &Visit { context, agents }.walk(walk, true, cancels).await?))
 }

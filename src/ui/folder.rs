@@ -28,16 +28,19 @@ fn looks_like_scenario(path: &Path) -> bool {
     }
 }
 
-/// Links are not followed, since one may lead out of the folder.
-fn find_scenarios(prefix: &str, depth: usize, found: &mut Vec<String>) {
+/// Links are not followed, since one may lead out of the folder. With `sought`, only the way to that path is taken.
+fn find_scenarios(prefix: &str, depth: usize, sought: Option<&str>, found: &mut Vec<String>) {
     for entry in fs::read_dir(Path::new(".").join(prefix)).into_iter().flatten().flatten().take(MOST_ENTRIES_A_FOLDER) {
         let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
         let path = format!("{prefix}{name}");
-        if name.starts_with('.') || NOT_SEARCHED.contains(&name.as_str()) {
+        if name.starts_with('.')
+            || NOT_SEARCHED.contains(&name.as_str())
+            || sought.is_some_and(|sought| !sought.starts_with(&path))
+        {
             continue;
         }
         if metadata.is_dir() && depth < DEEPEST {
-            find_scenarios(&format!("{path}/"), depth + 1, found);
+            find_scenarios(&format!("{path}/"), depth + 1, sought, found);
         } else if metadata.is_file()
             && metadata.len() <= LARGEST_BYTES
             && is_scenario_file(&path)
@@ -51,13 +54,15 @@ fn find_scenarios(prefix: &str, depth: usize, found: &mut Vec<String>) {
 impl Folder {
     pub(super) fn scenarios(&self) -> Vec<String> {
         let mut found = Vec::new();
-        find_scenarios("", 0, &mut found);
+        find_scenarios("", 0, None, &mut found);
         found.sort();
         found
     }
 
     pub(super) fn has_scenario(&self, path: &str) -> bool {
-        self.scenarios().iter().any(|known| known == path)
+        let mut found = Vec::new();
+        find_scenarios("", 0, Some(path), &mut found);
+        found.iter().any(|known| known == path)
     }
 
     pub(super) fn config_path(&self) -> &Path {

@@ -263,6 +263,6 @@ impl Form {
 
 impl Command {
     pub(super) fn prepare(&self) -> Result<Prepared, Error> {
-        Prepared::new(&self.settings, |_| None, |_, _| Ok(()))
+        Prepared::new(&self.settings, |_| None)
     }
 }

@@ -7,6 +7,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
 
 use super::Shared;
 
@@ -22,11 +23,6 @@ fn is_loopback(host: &str) -> bool {
     !host.contains('@') && host.parse().is_ok_and(|authority: Authority| is_ours(authority.host()))
 }
 
-/// In the same time wherever they differ.
-fn is_same_secret(given: &str, token: &str) -> bool {
-    given.len() == token.len() && given.bytes().zip(token.bytes()).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
-}
-
 fn refusal(request: &Request, token: &str) -> Option<&'static str> {
     let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let Some(host) = header(header::HOST).filter(|host| is_loopback(host)) else {
@@ -37,7 +33,7 @@ fn refusal(request: &Request, token: &str) -> Option<&'static str> {
     }
     // A cookie would also go to every other server on this machine, such as the one under test.
     let mut given = request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("token="));
-    (!given.next().is_some_and(|given| is_same_secret(given, token))).then_some(
+    (!given.next().is_some_and(|given| given.as_bytes().ct_eq(token.as_bytes()).into())).then_some(
         "The token is missing, or is that of an earlier start. Open the whole address that `mcpramp ui` printed.\n",
     )
 }

@@ -16,8 +16,7 @@ use axum::routing::{get, post};
 use futures_util::stream::pending;
 use mcpramp::engine::files::json_line;
 use mcpramp::engine::history::History;
-use mcpramp::engine::{Error, Visit, new_run_id};
-use mcpramp::model::mistake::Mistake;
+use mcpramp::engine::{Error, Visit, block_on};
 use mcpramp::report::{Report, fragments};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -35,16 +34,7 @@ pub(crate) struct App {
 
 type Shared = State<Arc<App>>;
 
-/// The engine's futures stay on one thread, and reading files must not hold up the page.
-fn on_this_thread<T>(work: impl Future<Output = T>) -> Result<T, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Error::system("cannot start a runtime", error))?;
-    let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
-    Ok(outcome)
-}
-
-/// A mistake is an answer like any other, for the page to show.
+/// Reading files must not hold up the page. A mistake is an answer like any other, for the page to show.
 async fn answer(work: impl FnOnce() -> Result<Value, Mistakes> + Send + 'static) -> Response {
     let done = tokio::task::spawn_blocking(work).await;
     let done = done.unwrap_or_else(|error| Err(Error::system("the request failed", error).into()));
@@ -97,16 +87,14 @@ impl App {
     }
 
     fn tools(&self, form: Form) -> Result<Value, Mistakes> {
-        let mut target = form.only_server().command(&self.folder)?.settings.target;
-        let mut opened = target.open(new_run_id()?, |_| None)?;
-        let (visit, ()) = Visit::new(&target, &mut opened.scope, |_| Ok(()))?;
-        let found = on_this_thread(visit.inspect(Default::default(), pending()))??;
+        let visit = Visit::open(&form.only_server().command(&self.folder)?.settings.target, |_| None)?;
+        let found = block_on(visit.inspect(Default::default(), pending()))??;
         Ok(json!({"tools": Vec::from_iter(found.tools.iter().map(|tool| &tool.definition))}))
     }
 
     fn try_once(&self, form: Form) -> Result<Value, Mistakes> {
         let prepared = form.command(&self.folder)?.prepare()?;
-        Ok(json!({"html": views::trial(&on_this_thread(prepared.try_once(pending()))??)}))
+        Ok(json!({"html": views::trial(&block_on(prepared.try_once(None, pending(), |_| {}))??)}))
     }
 
     fn start(&self, form: Form) -> Result<Value, Mistakes> {
@@ -128,7 +116,7 @@ impl App {
     }
 
     fn compare(&self, ids: &str) -> Result<Value, Error> {
-        let unpaired = || Error::Usage(Mistake::new("a comparison needs two runs", "Tick two in the history."));
+        let unpaired = || Error::usage("a comparison needs two runs", "Tick two in the history.");
         let (baseline, current) = ids.split_once(',').ok_or_else(unpaired)?;
         Ok(json!({"html": fragments::side_by_side(&self.run(baseline)?, &self.run(current)?)}))
     }

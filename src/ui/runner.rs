@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 
 use mcpramp::engine::history::History;
 use mcpramp::engine::outlets::Outlets;
-use mcpramp::engine::{Error, Event, Prepared};
+use mcpramp::engine::{Error, Event, Prepared, block_on};
 use mcpramp::model::mistake::Mistake;
 use mcpramp::report::fragments;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::form::Mistakes;
-use super::on_this_thread;
 use super::views::{AgentState, Live};
 
 /// Charts cost more as a run grows. They get at most one part in so many of the controller's time.
@@ -48,7 +47,7 @@ impl Runner {
         let conduct = move || {
             let (mut outlets, next_charts) =
                 (Outlets { history: Some(history), ..Outlets::default() }, Cell::new(Instant::now()));
-            let ended = on_this_thread(async {
+            let ended = block_on(async {
                 let cancels = futures_util::stream::poll_fn(|context| cancels.poll_recv(context));
                 let report = prepared.run(&mut outlets, cancels, |event| runner.observe(event, &next_charts)).await?;
                 outlets.save(&report).await.map(|()| report.run.id)

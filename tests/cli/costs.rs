@@ -41,7 +41,7 @@ fn arguments_that_do_not_fit_go_out_only_on_request() {
 }
 
 #[test]
-fn a_misspelt_optional_argument_or_a_schema_that_cannot_be_used_is_a_warning() {
+fn a_misspelt_argument_is_refused_and_a_further_one_or_an_unusable_schema_is_a_warning() {
     let bystander = Scripted::modern(|_| {});
     let remote = json!({"type": "object", "properties": {"a": {"$ref": bystander.url}}});
     let tools = json!([{"name": "t", "inputSchema": {"type": "object", "properties": {"limit": {}}}}, {"name": "u", "inputSchema": remote}]);
@@ -49,11 +49,10 @@ fn a_misspelt_optional_argument_or_a_schema_that_cannot_be_used_is_a_warning() {
         "tools/list" => exchange.reply("200 OK", exchange.response(json!({"tools": tools}))),
         _ => exchange.answer_as_modern(),
     });
-    let report = Bench::new().load(&format!(r#"{} --tool t --tool u --args '{{"limt":5}}' -n 2"#, server.url), 0);
+    let line = |name| format!(r#"{} --tool t --tool u --args '{{"{name}":5}}' -n 2"#, server.url);
+    assert!(Bench::new().cli(&format!("run {}", line("limt"))).exited(4).contains("Did you mean `limit`?"));
+    let report = Bench::new().load(&line("note"), 0);
     let warnings: Vec<_> = report.observations.iter().filter(|observation| observation.rule == "preflight").collect();
-    assert!(
-        warnings[0].text.contains("Did you mean `limit`?") && warnings[1].text.contains("not checked"),
-        "{warnings:?}"
-    );
+    assert!(warnings[0].text.contains("It has no `note`") && warnings[1].text.contains("not checked"), "{warnings:?}");
     assert!(bystander.requests_to("/mcp").is_empty());
 }

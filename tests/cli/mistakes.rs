@@ -22,6 +22,8 @@ fn each_mistake_is_named_before_any_load() {
         (r#"--tool echo --args '{"text":5}'"#, 4, r#"at /text, 5 is not of type "string""#),
         (r#"--tool echo --args '{"txet":"a"}'"#, 4, "Did you mean `text`?"),
         ("--tool echo --args-file unfit.jsonl", 6, "unfit.jsonl: line 3: the arguments do not fit"),
+        (r#"--tool search --args '{"q":"a","limt":1}'"#, 4, "Did you mean `limit`?"),
+        ("--threads 0", 4, "Use 1 to 1024"),
         ("--prompt gret", 4, "Did you mean `greet`?"),
         ("--prompt greet", 4, r#""who" is a required property"#),
         ("--answers '{\"a\":1}'", 4, "forms by key"),
@@ -82,16 +84,4 @@ fn a_target_or_an_agent_that_cannot_be_used_is_explained() {
         let message = bench.cli(&format!("run {target}")).exited(3);
         assert!(message.contains(expected), "{target}: {message}");
     }
-}
-
-#[test]
-fn rows_read_the_same_however_the_file_was_saved() {
-    let text = "{\"text\": \"caf\u{e9}\"}\r\n\r\n";
-    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let bench = Bench::new();
-    for contents in [text.as_bytes(), format!("\u{feff}{text}").as_bytes(), &utf16] {
-        bench.write("rows.jsonl", contents);
-        bench.load(&format!("--tool echo --args-file rows.jsonl -n 1 -- {}", bench.stdio_server("")), 0);
-    }
-    assert_eq!(bench.logged("echo"), ["caf\u{e9}"; 3]);
 }

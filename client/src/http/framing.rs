@@ -44,7 +44,7 @@ pub(super) struct Decoder {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Reuse {
+pub(crate) enum Reuse {
     #[default]
     Never,
     /// With the time for which the server says that it keeps an idle connection.
@@ -232,6 +232,15 @@ impl Framing {
 fn decimal(digits: &[u8]) -> Option<usize> {
     let push = |value: usize, digit: &u8| value.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)? as usize);
     digits.first().and(digits.iter().try_fold(0, push))
+}
+
+/// Decodes a reply that is followed by the end of the connection.
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<(Head, Vec<u8>, Reuse), Fault> {
+    let (mut decoder, mut body) = (Decoder::new(true), Vec::new());
+    pieces.into_iter().try_for_each(|piece| decoder.feed(piece, &mut body))?;
+    decoder.finish()?;
+    Ok((decoder.head.expect("a whole reply has a head"), body, decoder.reuse))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 mod batched;
 mod cookies;
 mod fields;
-mod framing;
+pub(crate) mod framing;
 mod head;
 mod headers;
 mod http1;

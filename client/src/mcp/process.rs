@@ -33,9 +33,7 @@ impl Process {
             child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         });
         wrapped.wrap(ProcessGroup::leader());
-        // Covers the case in which we are killed outright.
-        #[cfg(target_os = "linux")]
-        wrapped.wrap(process_wrap::tokio::PropagateThreadDeath::new(Signal::KILL.as_raw())?);
+        mcpramp_platform::tie_to_this_thread(&mut wrapped)?;
         let mut process = Self(wrapped.spawn()?);
         match (process.0.stdin().take(), process.0.stdout().take(), process.0.stderr().take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((process, Pipes { stdin, stdout, stderr })),

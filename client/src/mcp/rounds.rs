@@ -40,7 +40,7 @@ impl Rounds<'_> {
 
     /// Goes on from a first answer that was not the last.
     pub(super) async fn finish(mut self, mut answer: Answer) -> Result<Reply, Fault> {
-        for _ in 0..limits::INPUT_ROUNDS {
+        for round in 1..=limits::INPUT_ROUNDS {
             let interim = match answer.result_type {
                 ResultType::Complete => return self.read_remaining_pages(answer).await,
                 _ => answer.result.take().unwrap_or_default(),
@@ -49,6 +49,9 @@ impl Rounds<'_> {
                 let outcome = self.follow_task(*interim).await?;
                 let result = outcome.result.filter(|_| self.log.keep != Keep::Nothing);
                 return Reply::new(Answer { bytes: self.bytes, result, ..outcome });
+            }
+            if round == limits::INPUT_ROUNDS {
+                break;
             }
             let mut additions = String::new();
             if let Some(requests) = interim["inputRequests"].as_object().filter(|requests| !requests.is_empty()) {

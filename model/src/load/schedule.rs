@@ -61,7 +61,7 @@ impl Schedule {
 
     pub(super) fn check(&self) -> Result<(), Mistake> {
         if self.segments.len() > limits::STAGES {
-            return Err(Mistake::new("there are too many stages", format!("The limit is {}.", limits::STAGES)));
+            return Err(Mistake::too_many("stages", limits::STAGES));
         }
         if self.duration().max(self.warmup.duration) > limits::DURATION {
             return Err(Mistake::new("the run or its warm-up is too long", "The limit is 30 days."));

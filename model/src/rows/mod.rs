@@ -1,6 +1,7 @@
 //! Data rows, kept as text: one to a line.
 
 mod formats;
+mod spreadsheet;
 
 use std::borrow::Cow;
 use std::str::FromStr;
@@ -8,7 +9,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::mistake::Mistake;
+use crate::mistake::{Mistake, folded};
 use crate::random::{Purpose, Seed};
 use crate::template::{Members, as_scalar, plain_text};
 
@@ -51,7 +52,6 @@ impl FromStr for RowOrder {
 
 /// The name itself; or else the only one that differs from it just in case or in spaces, hyphens and underscores.
 pub(crate) fn find_name<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
-    let folded = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
     let mut alike = known.iter().filter(|other| folded(other) == folded(name));
     known.iter().find(|other| **other == name).or_else(|| alike.next().filter(|_| alike.next().is_none())).copied()
 }
@@ -202,6 +202,9 @@ mod tests {
             ("a.jsonl", "{}\n\n{\"q\": }\n", "line 3, column 7: expected value"),
             ("a.jsonl", "{}\n[1]\n", "line 2 is not a JSON object"),
             ("a.jsonl", "\n", "there are no rows"),
+            ("a.jsonl", "{}\n{\"q\": 1\n{}\n", "the row from line 2 on: line 3, column 1: expected `,` or `}`"),
+            ("a.csv", "name\nDoe, Jo\nRoe, Al\n", "line 2 has 2 cells, but the header on line 1 has 1"),
+            ("a.csv", "A title\na,b\n1,2\n3\n", "line 4 has 1 cells, but the header on line 2 has 2"),
             ("a.json", "[{},\n\n 5]", "line 3 is not a JSON object"),
             ("a.json", "[{},\n {]", "line 2, column 3: key must be a string"),
             ("a.csv", "a,b\n1,2\n\n1,2,3\n", "line 4 has 3 cells, but the header on line 1 has 2"),
@@ -219,5 +222,36 @@ mod tests {
         let rows = Rows::parse("Code,Max Hits,tags\n007,007,\"[1]\"\n1,,x\n", "a.csv").unwrap();
         let fitted = rows.fitted(&["code", "max_hits", "tags"], |name| name == "code").unwrap();
         assert_eq!(texts(&fitted), [r#"{"code":"007","max_hits":7,"tags":[1]}"#, r#"{"code":"1","tags":"x"}"#]);
+    }
+
+    #[test]
+    fn titles_and_spaces_around_a_table_change_nothing() {
+        for text in [
+            "Queries of March\nq,id\ntea,007\n",
+            "Queries\n\nq,id\ntea,007\n",
+            "Queries,,\n,,\nq,id,\ntea,007,\n",
+            "Queries, as of March\n\nq;id\ntea;007\n",
+            "# exported\n#\nq\tid\ntea\t007\n",
+            "sep=;\r\nq;id\r\ntea;007\r\n",
+            "q, id\ntea, 007\n",
+            "\"q\", \"id\"\n\"tea\", \"007\"\n",
+            "q   , id\ntea , 007 \n",
+            "{\n  \"q\": \"tea\",\n  \"id\": \"007\"\n}\n",
+        ] {
+            let rows = Rows::parse(text, "-").unwrap().with_only(&["q".into(), "id".into()]).unwrap();
+            assert_eq!(texts(&rows), ["\"tea\"\x1f\"007\""], "{text}");
+        }
+    }
+
+    #[test]
+    fn what_only_looks_like_a_title_or_like_spacing_is_kept() {
+        for (text, first) in [
+            ("sql\na; b\nc; d\n", r#"{"sql":"a; b"}"#),
+            ("My query\n\ntea\nmilk\n", r#"{"My query":"tea"}"#),
+            ("a,b\n x, y\n", r#"{"a":" x","b":" y"}"#),
+            ("a, b\n x ,y\n", r#"{"a":" x ","b":"y"}"#),
+        ] {
+            assert_eq!(texts(&Rows::parse(text, "a.csv").unwrap())[0], first);
+        }
     }
 }

@@ -106,7 +106,11 @@ impl Header {
 
 /// Reads an HTTP URL. Without a scheme, this machine is taken to speak plain HTTP and any other TLS.
 pub fn parse_url(text: &str) -> Result<Url, Mistake> {
-    let remedy = "Write it like https://staging.example.com/mcp.";
+    let host = text.trim().rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
+    let remedy = match host.contains("::") && !host.contains('[') {
+        true => "Put an IPv6 address in brackets, like http://[::1]:8000/mcp.",
+        false => "Write it like https://staging.example.com/mcp.",
+    };
     let parse =
         |text: &str| Url::parse(text).map_err(|error| Mistake::new(format!("the URL is not valid: {error}"), remedy));
     let text = text.trim();
@@ -114,7 +118,9 @@ pub fn parse_url(text: &str) -> Result<Url, Mistake> {
         parse(text)?
     } else {
         let plain = parse(&format!("http://{text}"))?;
-        if is_loopback(&plain) { plain } else { parse(&format!("https://{text}"))? }
+        // Servers print the address that they listen on, which as a destination is this machine.
+        let is_unspecified = matches!(plain.host_str(), Some("0.0.0.0" | "[::]"));
+        if is_loopback(&plain) || is_unspecified { plain } else { parse(&format!("https://{text}"))? }
     };
     if !["http", "https"].contains(&url.scheme()) {
         return Err(Mistake::new(format!("the URL has the scheme {}, not http or https", url.scheme()), remedy));
@@ -132,14 +138,21 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// The URL without its credentials and the values of its query.
+/// Hosted servers often have their key in the path: a long part with a stretch that is no word.
+fn is_opaque(segment: &str) -> bool {
+    let is_no_word = |stretch: &str| stretch.len() >= 12 && stretch.chars().skip(1).any(|c| !c.is_ascii_lowercase());
+    segment.len() >= 20 && segment.split(['-', '_', '.']).any(is_no_word)
+}
+
+/// The URL without its credentials, any key in its path, and the values of its query.
 pub fn show_url(url: &Url) -> String {
     let keys: Vec<_> = url
         .query_pairs()
         .map(|(key, value)| if value.is_empty() { MASK.into() } else { format!("{key}={MASK}") })
         .collect();
     let query = if keys.is_empty() { String::new() } else { format!("?{}", keys.join("&")) };
-    format!("{}{}{query}", url.origin().ascii_serialization(), url.path())
+    let path: Vec<_> = url.path().split('/').map(|segment| if is_opaque(segment) { MASK } else { segment }).collect();
+    format!("{}{}{query}", url.origin().ascii_serialization(), path.join("/"))
 }
 
 impl HttpServer {
@@ -157,6 +170,7 @@ impl HttpServer {
             _ = (url.set_username(""), url.set_password(None));
         }
         headers.iter().for_each(|header| header.add_secrets(secrets));
+        url.path().split('/').filter(|segment| is_opaque(segment)).for_each(|key| secrets.add(key));
         url.query_pairs().for_each(|(key, value)| secrets.add(if value.is_empty() { &key } else { &value }));
         // A server that echoes the URL does so as it was sent.
         url.query()
@@ -176,11 +190,13 @@ mod tests {
         for (typed, read) in [
             ("localhost:8000/mcp", "http://localhost:8000/mcp"),
             ("[::1]:8000/mcp", "http://[::1]:8000/mcp"),
+            (" 0.0.0.0:8000/mcp", "http://0.0.0.0:8000/mcp"),
             ("example.com/mcp#top", "https://example.com/mcp"),
         ] {
             assert_eq!(parse_url(typed).unwrap().as_str(), read);
         }
         assert!(parse_url("ws://example.com").is_err());
+        assert!(parse_url("::1:8000/mcp").unwrap_err().remedy.contains("brackets"));
     }
 
     #[test]
@@ -204,5 +220,16 @@ mod tests {
     fn a_header_cannot_break_out_of_its_line() {
         assert!(Header::new("x-a", "1\r\nx-b: 2").is_err());
         assert!(Header::new("Content-Length", "1").is_err());
+    }
+
+    #[test]
+    fn a_key_in_the_path_is_secret_and_a_name_is_not() {
+        for key in ["NzQ5YmE2ZDktYWJjZC00ZWY=", "3f2c9a1e-77b0-4c1d-9e55-0a1b2c3d4e5f", "sk_live_4eC39HqLyjWDarjt"] {
+            let (url, mut secrets) =
+                (parse_url(&format!("example.com/issue-tracker-v2-staging/{key}/mcp")).unwrap(), Secrets::default());
+            assert_eq!(show_url(&url), "https://example.com/issue-tracker-v2-staging/***/mcp");
+            HttpServer::new(url, vec![], Tls::default(), &mut secrets).unwrap();
+            assert_eq!(secrets.redactor().redact(&format!("no /{key}/mcp")), "no /***/mcp");
+        }
     }
 }

@@ -52,7 +52,7 @@ pub(crate) fn as_scalar(text: &str) -> Option<String> {
     }
 }
 
-pub(super) fn in_json_string(text: &str) -> String {
+pub(crate) fn in_json_string(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].into()
 }

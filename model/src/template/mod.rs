@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use escape::Escape;
-pub(crate) use escape::{as_scalar, plain_text};
+pub(crate) use escape::{as_scalar, in_json_string, plain_text};
 pub(crate) use node::Members;
 pub use node::{Node, Text};
 pub use scope::Scope;

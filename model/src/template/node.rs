@@ -6,9 +6,8 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::limits;
 use crate::mistake::{Mistake, Position, json_complaint};
-
-const DEEPEST: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
@@ -56,7 +55,7 @@ impl Node {
                 REMEDY,
             )
         };
-        match Self::from_raw(serde_json::from_str(source).map_err(not_json)?, DEEPEST).map_err(not_json)? {
+        match Self::from_raw(serde_json::from_str(source).map_err(not_json)?, limits::DEPTH).map_err(not_json)? {
             object @ Self::Map(_) => Ok(object),
             _ => Err(Mistake::new("it is not a JSON object", REMEDY)),
         }

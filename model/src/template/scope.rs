@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Escape, Template, Text, Variable};
+use crate::limits;
 use crate::mistake::{Mistake, suggest};
 use crate::random::{Purpose, Seed};
 use crate::secrets::{Secrets, names_a_secret};
@@ -21,6 +22,8 @@ pub struct Scope {
     parameters: BTreeMap<String, Option<Value>>,
     ask: fn(&str) -> Option<String>,
     asked_for: Vec<String>,
+    /// How much constants have stood for so far. Parameters that each repeat the one before would fill any memory.
+    expanded_bytes: usize,
     /// The columns that there are, where a row is at hand.
     pub columns: Option<Vec<String>>,
     columns_in_use: Vec<String>,
@@ -60,6 +63,7 @@ impl Scope {
             parameters: BTreeMap::new(),
             ask: |_| None,
             asked_for: Vec::new(),
+            expanded_bytes: 0,
             columns: None,
             columns_in_use: Vec::new(),
             slots: Vec::new(),
@@ -110,6 +114,9 @@ impl Scope {
         if self.captured.contains(&slot) && !self.pinned.contains(&slot) {
             slot = self.slots.len();
             self.slots.push(name.into());
+        }
+        if slot >= limits::CAPTURES {
+            return Err(Mistake::too_many("captures", limits::CAPTURES));
         }
         self.captured.push(slot);
         if names_a_secret(name) {
@@ -191,11 +198,15 @@ impl Scope {
 
     fn part(&mut self, name: &str) -> Result<Part, Mistake> {
         let inner = argument_of("number", name);
-        Ok(Part::Variable {
-            name: name.into(),
-            variable: self.resolve(inner.unwrap_or(name).trim())?,
-            is_number: inner.is_some(),
-        })
+        let variable = self.resolve(inner.unwrap_or(name).trim())?;
+        if let Variable::Constant(json) = &variable {
+            self.expanded_bytes += json.len();
+        }
+        if self.expanded_bytes > limits::EXPANDED_BYTES {
+            let cause = format!("parameters stand for over the limit of {} MiB", limits::EXPANDED_BYTES >> 20);
+            return Err(Mistake::new(cause, "Put large values into a data file."));
+        }
+        Ok(Part::Variable { name: name.into(), variable, is_number: inner.is_some() })
     }
 
     fn resolve(&mut self, name: &str) -> Result<Variable, Mistake> {
@@ -221,14 +232,14 @@ impl Scope {
             ("n", None, _) => Ok(Variable::Number),
             ("uuid", None, _) => Ok(Variable::Uuid { run: Seed::of_text(&self.run_id) }),
             (_, _, Some(slot)) => Ok(Variable::Slot { slot, pointer }),
-            _ => match self.parameter(head)?.as_ref().and_then(|value| value.pointer(&pointer)) {
+            _ => match self.parameter(head)?.and_then(|value| value.pointer(&pointer)) {
                 Some(value) => Ok(Variable::Constant(value.to_string())),
                 None => Err(self.unknown(name)),
             },
         }
     }
 
-    fn parameter(&mut self, name: &str) -> Result<Option<Value>, Mistake> {
+    fn parameter(&mut self, name: &str) -> Result<Option<&Value>, Mistake> {
         if self.parameters.get(name) == Some(&None) {
             let unset = || {
                 Mistake::new(
@@ -240,7 +251,7 @@ impl Scope {
             self.define_parameter(name, Some(answer.into()))?;
             self.asked_for.push(name.into());
         }
-        Ok(self.parameters.get(name).cloned().flatten())
+        Ok(self.parameters.get(name).and_then(Option::as_ref))
     }
 
     fn column(&mut self, name: &str) -> Result<Variable, Mistake> {
@@ -253,7 +264,11 @@ impl Scope {
         let known: Vec<_> = self.columns.as_ref().ok_or_else(no_row)?.iter().map(String::as_str).collect();
         let column = crate::rows::find_name(name, &known)
             .ok_or_else(|| Mistake::new(format!("the data has no column `{name}`"), suggest(name, &known)))?;
-        Ok(Variable::Column(position_in(&mut self.columns_in_use, column)))
+        let variable = Variable::Column(position_in(&mut self.columns_in_use, column));
+        if names_a_secret(column) && !self.tokens.contains(&variable) {
+            self.tokens.push(variable.clone());
+        }
+        Ok(variable)
     }
 
     fn unknown(&self, name: &str) -> Mistake {

@@ -151,6 +151,7 @@ impl Display for Capacity {
             table
                 .push([number.to_string()].into_iter().chain(trial.figures()).chain([clipped(&trial.to_string(), 80)]));
         }
-        writeln!(f, "\n{table}\n* too few samples   ≥ among timeouts or drops")
+        table.write_apart(f)?;
+        writeln!(f, "\n* too few samples   ≥ among timeouts or drops")
     }
 }

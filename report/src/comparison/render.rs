@@ -89,8 +89,8 @@ impl Display for Comparison {
         self.problems.iter().try_for_each(|problem| write_labelled(f, "Problem", &printable(problem)))?;
         write_labelled(f, "Baseline", &self.baseline.to_string())?;
         write_labelled(f, "Current", &self.current.to_string())?;
-        writeln!(f, "\n{}", self.table())?;
-        self.gate_table().iter().try_for_each(|table| writeln!(f, "{table}"))?;
+        [self.table()].into_iter().chain(self.gate_table()).try_for_each(|table| table.write_apart(f))?;
+        writeln!(f)?;
         self.warnings.iter().try_for_each(|warning| write_labelled(f, "Warning", &printable(warning)))
     }
 }

@@ -8,7 +8,7 @@ use mcpramp_report::{Check, CheckStatus, Inspection, Offer};
 
 use super::file::read;
 use super::keys::Expect;
-use crate::engine::scenario_file::yaml::Texts;
+use crate::engine::yaml::Texts;
 
 pub(super) struct Expectations {
     tools: Vec<String>,

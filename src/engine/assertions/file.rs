@@ -1,6 +1,6 @@
 //! Turns the entries of an assertions file into runs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use mcpramp_model::context::Context;
@@ -14,20 +14,14 @@ use mcpramp_model::template::{Node, Scope, Text};
 
 use super::keys::{Defaults, Entry, Keys};
 use crate::engine::host_config::{HostedServer, expand};
-use crate::engine::scenario_file::yaml::{Pairs, Placed, Scalar};
-use crate::engine::scenario_file::{locate, read_yaml};
-use crate::engine::series::{Ask, Prepared};
 use crate::engine::settings::{LoadSettings, Settings, TargetSettings};
-use crate::engine::{Error, Visit, new_run_id};
+use crate::engine::yaml::{Pairs, Placed, Scalar, YamlFile};
+use crate::engine::{Ask, Error, Prepared, Visit, new_run_id};
 
 const DEFAULT_ITERATIONS: u64 = 50;
 const DEFAULT_WARMUP: Warmup = Warmup::Instances(1);
 
-pub(super) struct File {
-    pub(super) path: PathBuf,
-    text: String,
-    pub(super) keys: Keys,
-}
+pub(super) type File = YamlFile<Keys>;
 
 fn text(Scalar(text): &Scalar, scope: &mut Scope) -> Result<String, Mistake> {
     expand(&text.value, scope).map_err(|mistake| text.blame(mistake))
@@ -124,22 +118,6 @@ fn load(entry: &Entry, defaults: &Defaults, scope: &mut Scope) -> Result<LoadSet
 }
 
 impl File {
-    pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        read_yaml(path).map(|(text, keys)| Self { path: path.into(), text, keys })
-    }
-
-    pub(super) fn blame(&self, mistake: Mistake) -> Error {
-        locate(mistake, &self.path, &self.text, &Redactor::default())
-    }
-
-    /// Shows the line of a mistake that is in this file. Any other error stays as it is.
-    pub(super) fn locate(&self, error: Error) -> Error {
-        match error {
-            Error::Usage(mistake) | Error::Input(mistake) if mistake.position.is_some() => self.blame(mistake),
-            other => other,
-        }
-    }
-
     /// Gives the server to a target that has none yet. Returns how long its opening may take.
     fn fill_target(&self, target: &mut TargetSettings, scope: &mut Scope) -> Result<Option<Duration>, Mistake> {
         let server = self.keys.server.as_ref();
@@ -213,8 +191,8 @@ impl File {
         Ok(())
     }
 
-    pub(super) fn scenario_path(&self, entry: &Entry) -> Option<PathBuf> {
-        entry.scenario.as_ref().map(|Scalar(path)| self.path.with_file_name(&path.value))
+    fn scenario_path(&self, entry: &Entry) -> Option<PathBuf> {
+        entry.scenario.as_ref().map(|Scalar(path)| self.beside(&path.value))
     }
 
     pub(super) fn prepare(&self, entry: &Placed<Entry>, settings: &Settings, ask: Ask) -> Result<Prepared, Error> {
@@ -222,7 +200,7 @@ impl File {
         settings.name = Some(entry.id.0.value.clone());
         settings.target.target = self.scenario_path(entry).map(|path| path.display().to_string());
         let (mut opening, mut own_gates) = (None, Vec::new());
-        let prepared = Prepared::new(&settings, ask, |settings, opened| {
+        let prepared = Prepared::adjusted(&settings, ask, |settings, opened| {
             let mut fill = || {
                 opening = self.fill_target(&mut settings.target, &mut opened.scope)?;
                 own_gates = gates(entry, &mut opened.scope)?;
@@ -230,7 +208,7 @@ impl File {
             };
             fill().map_err(|mistake| self.blame(mistake.pointing_at(*position)))
         });
-        let mut prepared = prepared.map_err(|error| self.locate(error))?;
+        let mut prepared = prepared.map_err(|error| self.locate(error, &Redactor::default()))?;
         prepared.scenario.gates.extend(own_gates);
         allow_opening(&mut prepared.scenario.context, opening);
         Ok(prepared)

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::engine::scenario_file::yaml::{Json, Pairs, Placed, Scalar, Texts};
+use crate::engine::yaml::{Json, Pairs, Placed, Scalar, Texts};
 
 type Key = Option<Scalar>;
 

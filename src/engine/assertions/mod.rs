@@ -7,13 +7,14 @@ mod keys;
 use std::path::{Path, PathBuf};
 
 use mcpramp_model::mistake::Mistake;
+use mcpramp_model::secrets::Redactor;
 use mcpramp_model::tokens::TokenMethod;
 use mcpramp_report::{Check, CheckStatus, Checklist, Inspection};
 
-use super::scenario_file::yaml::Placed;
-use super::series::{Ask, Partial, Prepared, Series};
+use super::series::{Partial, Series};
 use super::settings::Settings;
-use super::{Error, Visit};
+use super::yaml::Placed;
+use super::{Ask, Error, Prepared, Visit};
 use expectations::{Expectations, presence};
 use file::File;
 use keys::{Entry, Expect};
@@ -55,10 +56,9 @@ impl Assertions {
         Ok(Self { file, token_method: settings.tokens.method(), visit, runs })
     }
 
-    /// The file, and its scenarios.
-    pub fn paths(&self) -> Vec<PathBuf> {
-        let scenarios = self.file.entries().iter().filter_map(|entry| self.file.scenario_path(&entry.value));
-        scenarios.chain([self.file.path.clone()]).collect()
+    /// The file, and all that its runs read.
+    pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
+        self.runs.iter().flat_map(|run| run.settings.input_paths()).chain([self.file.path.as_path()])
     }
 
     /// After an error, that is a check of its own, and the entries that are left are skipped.
@@ -78,7 +78,8 @@ impl Assertions {
                 _ if ending.is_err() => checks.push(skipped("not run")),
                 _ if !entry.asserts_something() => checks.push(skipped("it sets no limit")),
                 Some(missing) => checks.push(missing),
-                None => match series.run(prepared).await.map_err(|error| self.file.locate(error)) {
+                None => match series.run(prepared).await.map_err(|error| self.file.locate(error, &Redactor::default()))
+                {
                     Ok(report) => {
                         let own = report.checklist().checks.into_iter().enumerate();
                         // That the run itself went well is worth a line only where there is no other.

@@ -46,7 +46,7 @@ impl History {
     pub fn of_user() -> Result<Self, Error> {
         let own = std::env::var_os("MCPRAMP_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
         let home = own.or_else(|| Some(etcetera::choose_base_strategy().ok()?.data_dir().join("mcpramp")));
-        let homeless = || Error::Usage(Mistake::new("there is no home directory for the history", "Set MCPRAMP_HOME."));
+        let homeless = || Error::usage("there is no home directory for the history", "Set MCPRAMP_HOME.");
         home.map(|home| Self::at(&home)).ok_or_else(homeless)
     }
 
@@ -185,7 +185,7 @@ pub fn reports_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 /// Makes a folder for repeated runs. One that has reports is refused, since all of them would count as one side.
 pub fn make_folder_of_runs(folder: &Path) -> Result<(), Error> {
     if folder == "-" {
-        return Err(Error::Usage(Mistake::new("repeated runs go into a folder", "Name one with --out.")));
+        return Err(Error::usage("repeated runs go into a folder", "Name one with --out."));
     }
     let (cause, remedy) = match fs::create_dir_all(folder).and_then(|()| reports_in(folder)) {
         Ok(reports) if reports.is_empty() => return Ok(()),

@@ -12,12 +12,12 @@ use mcpramp_model::tokens::TokenMethod;
 use serde_json::Value;
 
 use super::ScenarioFile;
-use super::yaml::{Form, Pairs, Scalar, Texts};
 use crate::engine::Error;
 use crate::engine::host_config::HostedServer;
 use crate::engine::settings::{
     CallSettings, HttpSettings, Settings, TargetSettings, looks_like_url, parse_agent, parse_agent_count, parse_threads,
 };
+use crate::engine::yaml::{Form, Pairs, Scalar, Texts};
 
 /// Reads a value, in which parameters and the environment may stand.
 pub(super) fn read<T>(

@@ -7,8 +7,8 @@ use mcpramp_model::template::{Escape, Template, Text, Typing};
 
 use super::keys;
 use super::steps::{Compiled, Compiler, wrong};
-use super::yaml::{Pairs, Scalar, Texts};
 use crate::engine::Error;
+use crate::engine::yaml::{Pairs, Scalar, Texts};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::yaml::{Form, Json, Pairs, Placed, Scalar, Texts};
+use crate::engine::yaml::{Form, Json, Pairs, Placed, Scalar, Texts};
 
 type Key = Option<Scalar>;
 
@@ -11,7 +11,7 @@ type Key = Option<Scalar>;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a scenario: a map of keys such as server and steps")]
 #[schemars(title = "mcpramp scenario")]
-pub(super) struct Keys {
+pub(in crate::engine) struct Keys {
     #[serde(rename = "$schema")]
     _schema: Key,
     pub(super) name: Key,

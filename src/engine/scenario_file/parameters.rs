@@ -6,8 +6,8 @@ use mcpramp_model::secrets::names_a_secret;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::read_yaml;
 use crate::engine::Error;
+use crate::engine::yaml::YamlFile;
 
 /// The keys whose values are run as a program, given to one, or opened as a file. One parameter may fill in another.
 const LOCAL_KEYS: [&str; 12] = [
@@ -36,7 +36,7 @@ pub struct Parameter {
 }
 
 pub fn scenario_parameters(path: &Path) -> Result<Vec<Parameter>, Error> {
-    read_yaml(path).map(|(_, keys)| declared(keys))
+    YamlFile::read(path).map(|file| declared(file.keys))
 }
 
 /// All that stands, at any depth, under a key whose value is kept secret.
@@ -63,8 +63,7 @@ fn declared(mut keys: Value) -> Vec<Parameter> {
     if let Some(Value::Object(server)) = keys.get_mut("server") {
         server.retain(|key, _| key != "url" && key != "headers");
     }
-    let of_workflows = keys["workflows"].as_array().into_iter().flatten().map(|workflow| &workflow["data"]);
-    let local: String = LOCAL_KEYS.iter().map(|key| &keys[key]).chain(of_workflows).map(Value::to_string).collect();
+    let local: String = LOCAL_KEYS.iter().map(|key| keys[key].to_string()).collect();
     let parameter = |(name, default): (&String, &Value)| {
         let is_secret = names_a_secret(name) || uses(&secret, name);
         let usual = match default {
@@ -89,7 +88,8 @@ mod tests {
         let keys = serde_json::json!({
             "params": {"a": null, "b": "${c}", "c": 1, "d": null, "e": "x", "api_token": "hush"},
             "server": {"command": "node", "args": ["${ a }"], "headers": {"X": "${e}"}},
-            "workflows": [{"data": "${d.file}", "steps": [{"tool": "${b}"}]}],
+            "data": "${d.file}",
+            "workflows": [{"steps": [{"tool": "${b}"}]}],
         });
         let parameters = declared(keys);
         assert_eq!(

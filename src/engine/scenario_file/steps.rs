@@ -4,36 +4,36 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use mcpramp_model::answers::Answers;
-use mcpramp_model::checks::{self, Amount, Capture, Expect, Source};
 use mcpramp_model::context::Context;
-use mcpramp_model::mistake::Mistake;
+use mcpramp_model::limits;
+use mcpramp_model::mistake::{Mistake, Position};
 use mcpramp_model::mix::Weight;
 use mcpramp_model::quantity::parse_duration;
 use mcpramp_model::rows::Rows;
 use mcpramp_model::scenario::Workflow;
 use mcpramp_model::step::{Action, Input, Step};
-use mcpramp_model::template::{Escape, Scope, Template, Text, Typing, Variable};
-use mcpramp_model::walk::Sweep;
+use mcpramp_model::template::{Scope, Template, Text, Variable};
 
 use super::fill::read;
-use super::yaml::{Form, Placed, Scalar};
 use super::{ScenarioFile, keys};
 use crate::engine::settings::{InputSettings, TargetSettings};
+use crate::engine::yaml::{Placed, Scalar};
 use crate::engine::{Error, files};
 
 pub(in crate::engine) struct Compiler<'a> {
-    file: &'a ScenarioFile,
+    pub(super) file: &'a ScenarioFile,
     pub(super) scope: &'a mut Scope,
     pub(super) context: &'a mut Context,
     pub(super) target: &'a TargetSettings,
     /// For steps that have none of their own.
     answers: &'a Answers,
+    steps_compiled: usize,
 }
 
 /// A mistake in a step, or one in a file that a step leads to.
 pub(super) type Compiled<T> = Result<T, Error>;
 
-pub(super) fn wrong(cause: impl Into<String>, remedy: &str, at: Option<mcpramp_model::mistake::Position>) -> Error {
+pub(super) fn wrong(cause: impl Into<String>, remedy: &str, at: Option<Position>) -> Error {
     Error::Input(Mistake::new(cause, remedy).pointing_at(at))
 }
 
@@ -51,7 +51,7 @@ impl ScenarioFile {
         target: &'a TargetSettings,
         answers: &'a Answers,
     ) -> Compiler<'a> {
-        Compiler { file: self, scope, context, target, answers }
+        Compiler { file: self, scope, context, target, answers, steps_compiled: 0 }
     }
 
     pub(super) fn calls_mcp(&self) -> bool {
@@ -132,50 +132,8 @@ impl Compiler<'_> {
         ))
     }
 
-    /// The steps that find a run's items, and the order to remove them. `None` if the file has no cleanup.
-    pub(in crate::engine) fn cleanup(
-        &mut self,
-        run_id: &str,
-        is_dry_run: bool,
-    ) -> Compiled<Option<(Vec<Step>, Sweep)>> {
-        let Some(Placed { value: keys::Cleanup { find, remove }, position }) = &self.file.keys.cleanup else {
-            return Ok(None);
-        };
-        // A cleanup comes long after its run, and has nothing that setup captured.
-        self.scope.captured.clear();
-        let [next_slot, items_slot] = ["next", "items"].map(|name| self.scope.capture(name).map_err(Error::Input));
-        let (next_slot, items_slot) = (next_slot?, items_slot?);
-        self.scope.captured.pop();
-        self.scope.pinned = vec![next_slot, items_slot];
-        let mut steps = self.steps(find, &mut HashSet::new())?;
-        let last_captures = steps.last_mut().map_or(&mut [][..], |step| &mut step.captures);
-        if !last_captures.iter().any(|capture| capture.slot == items_slot) {
-            return Err(wrong(
-                "the last step of `find` does not capture `items`",
-                "Add capture: {items: $.items}.",
-                find.last().map_or(*position, |step| step.position),
-            ));
-        }
-        for capture in last_captures {
-            capture.amount = [(items_slot, Amount::All), (next_slot, Amount::AtMostOne)]
-                .into_iter()
-                .find(|(slot, _)| *slot == capture.slot)
-                .map_or(capture.amount, |(_, amount)| amount);
-        }
-        let item_slot = self.scope.capture("item").map_err(Error::Input)?;
-        let step = self.step(remove)?;
-        if !step.variables().any(|variable| matches!(variable, Variable::Slot { slot, .. } if *slot == item_slot)) {
-            return Err(wrong(
-                "`remove` does not use ${item}, so it could remove anything",
-                "Name the item, like /tickets/${item.id}.",
-                remove.position,
-            ));
-        }
-        Ok(Some((steps, Sweep { run_id: run_id.into(), items_slot, next_slot, item_slot, remove: step, is_dry_run })))
-    }
-
     /// `names` are those that are taken.
-    fn steps(&mut self, steps: &[Placed<keys::Step>], names: &mut HashSet<String>) -> Compiled<Vec<Step>> {
+    pub(super) fn steps(&mut self, steps: &[Placed<keys::Step>], names: &mut HashSet<String>) -> Compiled<Vec<Step>> {
         let step = |placed: &Placed<keys::Step>| match &placed.value.name {
             Some(Scalar(name)) if !names.insert(name.value.clone()) => Err(wrong(
                 format!("two steps are named `{}`", name.value),
@@ -187,7 +145,11 @@ impl Compiler<'_> {
         steps.iter().map(step).collect()
     }
 
-    fn step(&mut self, Placed { value: keys, position }: &Placed<keys::Step>) -> Compiled<Step> {
+    pub(super) fn step(&mut self, Placed { value: keys, position }: &Placed<keys::Step>) -> Compiled<Step> {
+        self.steps_compiled += 1;
+        if self.steps_compiled > limits::STEPS {
+            return Err(Error::Input(Mistake::too_many("steps", limits::STEPS).pointing_at(*position)));
+        }
         let kinds = [
             &keys.tool,
             &keys.resource,
@@ -280,82 +242,4 @@ impl Compiler<'_> {
         }
         Ok(step)
     }
-
-    fn expect(&mut self, keys: &Placed<Form<keys::Expect>>, is_mcp: bool) -> Result<Expect, Mistake> {
-        let (mut expect, mut statuses) = (Expect::default(), keys.texts());
-        expect.tool_error = statuses.pop_if(|word| ["error", "tool_error"].contains(&word.value.as_str())).is_some();
-        if let Form::Long(long) = &keys.value {
-            (expect.tool_error, statuses) =
-                (long.error == Some(true), long.status.iter().flat_map(Placed::texts).collect());
-            expect.contains = long
-                .contains
-                .as_ref()
-                .map(|Scalar(text)| Template::text(text, Escape::None, self.scope))
-                .transpose()?;
-            for (path, value) in long.values.iter().flat_map(|values| &values.0) {
-                checks::json_path(&path.value).map_err(|mistake| path.blame(mistake))?;
-                expect.values.push((path.value.clone(), Template::json(&value.0, Typing::OfValues, self.scope)?));
-            }
-        }
-        expect.statuses =
-            statuses.iter().map(|status| read(status, self.scope, parse_statuses)).collect::<Result<_, _>>()?;
-        match (is_mcp, expect.tool_error, expect.statuses.is_empty()) {
-            (true, _, false) => {
-                Err(Mistake::new("an MCP step has no status", "For a tool that should fail, write expect: error."))
-            }
-            (false, true, _) => {
-                Err(Mistake::new("an HTTP step has no tool error", "Expect a status, like 404 or 4xx."))
-            }
-            _ => Ok(expect),
-        }
-    }
-
-    fn capture(&mut self, name: &Text, keys: &Placed<Form<keys::Capture>>, is_mcp: bool) -> Result<Capture, Mistake> {
-        let text = |key: &Option<Scalar>| key.as_ref().map(|Scalar(text)| text.clone());
-        let (path, header, regex, all) = match (&keys.value, keys.texts().as_slice()) {
-            (Form::Long(long), _) => (text(&long.path), text(&long.header), text(&long.regex), long.all == Some(true)),
-            (_, [path]) => (Some(path.clone()), None, None, false),
-            _ => (None, None, None, false),
-        };
-        regex
-            .iter()
-            .try_for_each(|regex| checks::regex(&regex.value).map(drop).map_err(|mistake| regex.blame(mistake)))?;
-        let source = match (path, header) {
-            (Some(path), None) => checks::json_path(&path.value)
-                .map(|_| Source::JsonPath(path.value.clone()))
-                .map_err(|mistake| path.blame(mistake))?,
-            (None, Some(_)) if is_mcp => {
-                return Err(Mistake::new("an MCP step has no headers", "Capture by a JSONPath or a regex."));
-            }
-            (None, Some(header)) => Source::Header(header.value.to_lowercase()),
-            (None, None) if regex.is_some() => Source::Text,
-            _ => {
-                return Err(Mistake::new(
-                    "a capture has one source",
-                    "Write a JSONPath like $.id, or {header: NAME}, or {regex: PATTERN}.",
-                ));
-            }
-        };
-        let slot = self.scope.capture(&name.value).map_err(|mistake| name.blame(mistake))?;
-        Ok(Capture {
-            name: name.value.clone(),
-            slot,
-            source,
-            regex: regex.map(|regex| regex.value),
-            amount: if all { Amount::All } else { Amount::One },
-        })
-    }
-}
-
-/// `201`, or `4xx`.
-fn parse_statuses(text: &str) -> Result<std::ops::RangeInclusive<u16>, Mistake> {
-    let range = match text.to_lowercase().strip_suffix("xx") {
-        Some(hundreds) => {
-            hundreds.parse::<u8>().ok().map(|hundreds| u16::from(hundreds) * 100).map(|first| first..=first + 99)
-        }
-        None => text.parse().ok().map(|status| status..=status),
-    };
-    range.filter(|range| (200..600).contains(range.start())).ok_or_else(|| {
-        Mistake::new(format!("`{text}` is not a status"), "Write it like 201 or 4xx, or write the word error.")
-    })
 }

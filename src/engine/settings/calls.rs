@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpramp_model::answers::Answers;
+use mcpramp_model::limits;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::mix::Weight;
 use mcpramp_model::rows::Rows;
@@ -12,7 +13,6 @@ use mcpramp_model::step::{Action, Input, List, Step};
 use mcpramp_model::template::{Node, Scope, Template, Text, Typing};
 use mcpramp_report::text::counted;
 
-use super::usage;
 use crate::engine::{Error, files};
 
 /// clap turns `{n}` into a line break, so a style that changes nothing stands inside it.
@@ -69,7 +69,8 @@ pub struct InputSettings {
 fn json_or_file<T>(flag: &str, value: &str, compile: impl FnOnce(&Node) -> Result<T, Mistake>) -> Result<T, Error> {
     let compile = |json: &str| compile(&Node::json_object(json)?);
     match value.strip_prefix('@') {
-        Some(path) => compile(&files::read_text(path.as_ref())?).map_err(|mistake| Error::Input(mistake.at(path))),
+        Some(path) => compile(&files::read_limited(path.as_ref(), limits::EXPANDED_BYTES as u64)?)
+            .map_err(|mistake| Error::Input(mistake.at(path))),
         None => compile(value).map_err(|mistake| Error::Usage(mistake.at(flag))),
     }
 }
@@ -146,11 +147,14 @@ impl CallSettings {
 
         let given = self.args.len() + self.args_in_file.len() + self.args_files.len();
         if given > 0 && called.is_empty() {
-            return Err(usage("there are arguments, but nothing to pass them to", "Name a --tool or a --prompt."));
+            return Err(Error::usage(
+                "there are arguments, but nothing to pass them to",
+                "Name a --tool or a --prompt.",
+            ));
         }
         if given > 1 && given != called.len() {
             let cause = format!("arguments are given {given} times, for {}", counted(called.len() as u64, "tool"));
-            return Err(usage(&cause, "Give them once for all tools, or once for each, in the same order."));
+            return Err(Error::usage(cause, "Give them once for all tools, or once for each, in the same order."));
         }
         let mut workflows = Vec::new();
         for (index, (_, call)) in called.into_iter().enumerate() {

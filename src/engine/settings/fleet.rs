@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use mcpramp_controller::Roster;
 use mcpramp_model::limits;
 use mcpramp_model::mistake::Mistake;
-use mcpramp_model::quantity::parse_duration;
+use mcpramp_model::quantity::{parse_count_up_to, parse_duration};
 
-use super::usage;
 use crate::engine::certs::{self, Credentials};
-use crate::engine::{Agents, Error, Roster};
+use crate::engine::{Agents, Error};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -34,15 +34,11 @@ pub struct FleetSettings {
 }
 
 pub fn parse_threads(text: &str) -> Result<u32, Mistake> {
-    let refusal =
-        || Mistake::new(format!("`{text}` is not a number of threads"), format!("Use 1 to {}.", limits::THREADS));
-    text.parse().ok().filter(|threads| (1..=limits::THREADS).contains(threads)).ok_or_else(refusal)
+    parse_count_up_to(text, limits::THREADS)
 }
 
 pub(in crate::engine) fn parse_agent_count(text: &str) -> Result<usize, Mistake> {
-    let refusal =
-        || Mistake::new(format!("`{text}` is not a number of agents"), format!("Use 1 to {}.", limits::AGENTS));
-    text.parse().ok().filter(|count| (1..=limits::AGENTS).contains(count)).ok_or_else(refusal)
+    parse_count_up_to(text, limits::AGENTS)
 }
 
 pub(in crate::engine) fn parse_agent(text: &str) -> Result<String, Mistake> {
@@ -53,16 +49,16 @@ pub(in crate::engine) fn parse_agent(text: &str) -> Result<String, Mistake> {
 }
 
 impl FleetSettings {
-    pub fn agents(&self) -> Result<Agents, Error> {
+    pub(in crate::engine) fn agents(&self) -> Result<Agents, Error> {
         if self.expect_within.is_some() && self.expect_agents.is_none() {
-            return Err(usage("--expect-within needs --expect-agents", "Say how many to wait for."));
+            return Err(Error::usage("--expect-within needs --expect-agents", "Say how many to wait for."));
         }
         match self.agents.len() {
             0 if self.expect_agents.is_some() || self.fleet_tls.is_some() => {
-                Err(usage("--expect-agents and --fleet-tls are for separate agents", "Name them with --agent."))
+                Err(Error::usage("--expect-agents and --fleet-tls are for separate agents", "Name them with --agent."))
             }
             0 => Ok(Agents::Embedded { threads: self.threads }),
-            count if count > limits::AGENTS => Err(usage("there are too many agents", "The limit is 10,000.")),
+            count if count > limits::AGENTS => Err(Error::Usage(Mistake::too_many("agents", limits::AGENTS))),
             _ => Ok(Agents::Separate(Roster {
                 names: self.agents.clone(),
                 tls: self

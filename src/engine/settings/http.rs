@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use mcpramp_model::target::{Header, HttpServer, HttpVersion, Identity, OAuth, Proof, Tls, Url, parse_url};
 use mcpramp_model::template::{Scope, Text};
 
-use super::usage;
 use crate::engine::{Error, files};
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
@@ -108,14 +107,14 @@ impl HttpSettings {
         let server = HttpServer::new(url, headers, self.tls()?, &mut scope.secrets).map_err(Error::Usage)?;
         let oauth = self.oauth(scope)?;
         if oauth.is_some() && server.headers.iter().any(|header| header.name == "authorization") {
-            return Err(usage("an Authorization header contradicts --oauth-client-id", "Keep one."));
+            return Err(Error::usage("an Authorization header contradicts --oauth-client-id", "Keep one."));
         }
         Ok(HttpServer { version: self.http, oauth, ..server })
     }
 
     fn tls(&self) -> Result<Tls, Error> {
         if self.key.is_some() && self.cert.is_none() {
-            return Err(usage("--key needs --cert", "Give the certificate too."));
+            return Err(Error::usage("--key needs --cert", "Give the certificate too."));
         }
         let identity = |cert: &Path| {
             Ok(Identity {
@@ -139,7 +138,7 @@ impl HttpSettings {
                 (id, Proof::Secret(secret))
             }
             _ => {
-                return Err(usage(
+                return Err(Error::usage(
                     "the OAuth client is incomplete",
                     "Give --oauth-client-id, and either --oauth-client-secret or --oauth-key.",
                 ));

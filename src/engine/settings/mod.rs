@@ -12,7 +12,6 @@ mod watch;
 use std::path::Path;
 
 use mcpramp_model::gate::Gate;
-use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::parse_count;
 use mcpramp_model::random::Seed;
 use mcpramp_model::rows::RowOrder;
@@ -23,7 +22,8 @@ pub use fleet::{FleetSettings, parse_threads};
 pub(super) use fleet::{parse_agent, parse_agent_count};
 pub use http::HttpSettings;
 pub use load::LoadSettings;
-pub use target::{Opened, TargetSettings, is_scenario_file, looks_like_url};
+pub(super) use target::Opened;
+pub use target::{TargetSettings, is_scenario_file, looks_like_url};
 pub use tokens::TokenSettings;
 pub use watch::WatchSettings;
 
@@ -69,10 +69,6 @@ pub struct Settings {
     pub fleet: FleetSettings,
 }
 
-fn usage(cause: &str, remedy: &str) -> Error {
-    Error::Usage(Mistake::new(cause, remedy))
-}
-
 impl Settings {
     /// The files that a run reads.
     pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
@@ -80,7 +76,7 @@ impl Settings {
     }
 
     /// `opened` is what [`TargetSettings::open`] gave.
-    pub fn scenario(&mut self, opened: &mut Opened) -> Result<(Scenario, Agents), Error> {
+    pub(super) fn scenario(&mut self, opened: &mut Opened) -> Result<(Scenario, Agents), Error> {
         let Opened { run_id, scope, file } = opened;
         let mut load = self.load.options();
         if let Some(file) = file {

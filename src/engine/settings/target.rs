@@ -12,10 +12,10 @@ use mcpramp_model::scenario::DEFAULT_TIMEOUT;
 use mcpramp_model::target::{Capabilities, Command, Revision, Server, Target, Url, parse_url};
 use mcpramp_model::template::{Scope, Text};
 
-use super::{HttpSettings, usage};
-use crate::engine::Error;
+use super::HttpSettings;
 use crate::engine::host_config::{self, HostedServer};
 use crate::engine::scenario_file::ScenarioFile;
+use crate::engine::{Ask, Error};
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Target")]
@@ -69,10 +69,11 @@ pub struct TargetSettings {
 
 /// Without a scheme, it takes a port or a domain with a path to tell a URL from a program such as `server.py`.
 pub fn looks_like_url(word: &str) -> bool {
+    let word = word.trim();
     let (authority, path) = word.split_once('/').map_or((word, None), |(authority, path)| (authority, Some(path)));
-    let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u64>().is_ok());
     let has_domain = authority.split('.').count() > 1 && !authority.starts_with('.') && path.is_some();
-    word.starts_with('$')
+    word.starts_with(['$', '['])
         || !authority.contains(' ') && (word.contains("://") || has_port || has_domain || authority == "localhost")
 }
 
@@ -91,10 +92,10 @@ fn parse_setting(text: &str) -> Result<(String, String), Mistake> {
 }
 
 /// A run's id, the names that its templates may use, and its scenario file if it has one.
-pub struct Opened {
-    pub run_id: String,
-    pub scope: Scope,
-    pub file: Option<ScenarioFile>,
+pub(in crate::engine) struct Opened {
+    pub(in crate::engine) run_id: String,
+    pub(in crate::engine) scope: Scope,
+    pub(in crate::engine) file: Option<ScenarioFile>,
 }
 
 impl Opened {
@@ -105,7 +106,7 @@ impl Opened {
     }
 
     /// Shows the line of a mistake that is in the scenario file.
-    pub fn locate(&self, error: Error) -> Error {
+    pub(in crate::engine) fn locate(&self, error: Error) -> Error {
         self.file.iter().fold(error, |error, file| file.locate(error, &self.scope.secrets.redactor()))
     }
 }
@@ -117,8 +118,8 @@ fn split_command_line(line: &str) -> Result<Vec<String>, Error> {
     let (program, rest) = line.split_at(
         ends.into_iter().find(|end| line[..*end].contains('/') && Path::new(&line[..*end]).is_file()).unwrap_or(0),
     );
-    let arguments =
-        shell_words::split(rest).map_err(|error| usage(&format!("--spawn: {error}"), "Quote it as for a shell."))?;
+    let arguments = shell_words::split(rest)
+        .map_err(|error| Error::usage(format!("--spawn: {error}"), "Quote it as for a shell."))?;
     Ok(Some(program).filter(|program| !program.is_empty()).map(String::from).into_iter().chain(arguments).collect())
 }
 
@@ -145,7 +146,7 @@ impl TargetSettings {
 
     /// Reads the scenario file, if one is named, and takes from it what the flags leave open about the target.
     /// `ask` is called for a parameter that has no value.
-    pub fn open(&mut self, run_id: String, ask: fn(&str) -> Option<String>) -> Result<Opened, Error> {
+    pub(in crate::engine) fn open(&mut self, run_id: String, ask: Ask) -> Result<Opened, Error> {
         let environment =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let (scope, file) = (
@@ -180,7 +181,7 @@ impl TargetSettings {
     /// Its origins and its secrets are added as steps are compiled.
     pub(in crate::engine) fn context(&self, scope: &mut Scope) -> Result<Context, Error> {
         if self.timeout().is_zero() {
-            return Err(usage("a timeout of zero lets no call through", "Give it a time, like 30s."));
+            return Err(Error::usage("a timeout of zero lets no call through", "Give it a time, like 30s."));
         }
         let target = |server| Target {
             server,
@@ -208,21 +209,29 @@ impl TargetSettings {
             ([], None, [], None) if let Some(server) = &self.server_in_file => server.clone(),
             ([], None, [], None) if has_file => return Ok(None),
             ([], None, [], None) => {
-                return Err(usage(
+                return Err(Error::usage(
                     "no server is named",
                     "Give its URL, a scenario file, a command after `--`, or --server NAME.",
                 ));
             }
-            _ => return Err(usage("more than one server is named", "Give one URL, one command or one --server.")),
+            _ => {
+                return Err(Error::usage(
+                    "more than one server is named",
+                    "Give one URL, one command or one --server.",
+                ));
+            }
         };
         Ok(Some(match &named.url {
             Some(_) if !self.env.is_empty() => {
-                return Err(usage("--env is for a stdio server", "Pass values to an HTTP server with --header."));
+                return Err(Error::usage(
+                    "--env is for a stdio server",
+                    "Pass values to an HTTP server with --header.",
+                ));
             }
             Some(url) => self.http.mcp_server(url, &named.headers, scope)?.into(),
             // A scenario's HTTP steps may still have a use for them.
             None if self.http.is_used() && !has_file => {
-                return Err(usage(
+                return Err(Error::usage(
                     "headers, TLS and OAuth are for an HTTP server",
                     "Pass values to a stdio server with --env.",
                 ));

@@ -9,12 +9,15 @@ use std::cell::RefCell;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use mcpramp::report::Report;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+/// Far beyond what any machine needs. It only keeps a broken test from hanging.
+const HUNG_AFTER: Duration = Duration::from_secs(180);
 pub(crate) const NUMBERED: &str = r#"--tool echo --args '{"text":"item-${n}"}'"#;
 
 pub(crate) struct Bench {
@@ -38,11 +41,10 @@ pub(crate) fn example(name: &str) -> PathBuf {
     path
 }
 
-/// The limit is far beyond what any machine needs. It only keeps a broken test from hanging.
 pub(crate) fn wait_until(holds: impl Fn() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "waited in vain");
+        assert!(started.elapsed() < HUNG_AFTER, "waited in vain");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -76,6 +78,7 @@ impl Bench {
             .args(shell_words::split(line).unwrap())
             .current_dir(&self.folder)
             .env_remove("RUST_LOG")
+            .env_remove("COLUMNS")
             .env_remove("OTEL_EXPORTER_OTLP_ENDPOINT")
             .env("MCPRAMP_HOME", self.path("home"))
             .envs(self.env.iter().copied());
@@ -167,7 +170,14 @@ impl Process {
     }
 
     pub(crate) fn finish(mut self) -> Finished {
-        let output = self.0.take().unwrap().wait_with_output().unwrap();
+        let (child, (_running, ended)) = (self.0.take().unwrap(), mpsc::channel::<()>());
+        let id = Pid::from_child(&child);
+        std::thread::spawn(move || {
+            if ended.recv_timeout(HUNG_AFTER) == Err(mpsc::RecvTimeoutError::Timeout) {
+                _ = kill_process(id, Signal::KILL);
+            }
+        });
+        let output = child.wait_with_output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Finished { code: output.status.code(), stdout, stderr }
     }

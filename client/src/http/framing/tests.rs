@@ -6,14 +6,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::*;
 use crate::testing::{cut, cuts, seeded};
 
-/// Decodes a reply that is followed by the end of the connection.
-fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<(Head, Vec<u8>, Reuse), Fault> {
-    let (mut decoder, mut body) = (Decoder::new(true), Vec::new());
-    pieces.into_iter().try_for_each(|piece| decoder.feed(piece, &mut body))?;
-    decoder.finish()?;
-    Ok((decoder.head.unwrap(), body, decoder.reuse))
-}
-
 fn decode_with_hyper(reply: &[u8]) -> Option<(u16, Vec<u8>)> {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
         let (ours, mut theirs) = tokio::io::duplex(1 << 20);

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use process_wrap::tokio::{CommandWrap, PropagateThreadDeath};
 use procfs::process::Process;
+use rustix::process::Signal;
 use rustix::time::{
     ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, clock_gettime, timerfd_create,
     timerfd_settime,
@@ -15,14 +17,14 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 /// Tokio's timer counts in milliseconds, which would be the largest error in the measurement.
-pub(crate) struct Timer {
+pub struct Timer {
     descriptor: AsyncFd<OwnedFd>,
     /// One moment on both clocks, since an `Instant` does not show its reading.
     epoch: (Instant, Duration),
 }
 
 impl Timer {
-    pub(crate) fn new() -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let descriptor = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC)?;
         let read_both = |_| (Instant::now(), Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default());
         // The thread may be interrupted between two readings, so the closest of a few pairs is taken.
@@ -34,22 +36,41 @@ impl Timer {
         Ok(Self { descriptor, epoch: epoch.unwrap_or(read_both(0)) })
     }
 
-    pub(crate) fn set(&mut self, at: Instant) {
+    pub fn set(&mut self, at: Instant) {
         let reading = self.epoch.1 + at.saturating_duration_since(self.epoch.0);
         let setting = Itimerspec { it_interval: Timespec::default(), it_value: reading.try_into().unwrap_or_default() };
         _ = timerfd_settime(self.descriptor.get_ref(), TimerfdTimerFlags::ABSTIME, &setting);
     }
 
     /// Setting the timer clears its count of expiries, so the descriptor never has to be read.
-    pub(crate) fn poll_expired(&mut self, context: &mut Context<'_>) -> Poll<()> {
+    pub fn poll_expired(&mut self, context: &mut Context<'_>) -> Poll<()> {
         self.descriptor
             .poll_read_ready(context)
             .map(|ready| ready.into_iter().for_each(|mut ready| ready.clear_ready()))
     }
 }
 
+pub(crate) fn local_ports() -> Option<u64> {
+    let range = std::fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").ok()?;
+    let mut ends = range.split_whitespace().map_while(|port| port.parse::<u64>().ok());
+    let (first, last) = (ends.next()?, ends.next()?);
+    last.checked_sub(first)
+}
+
+/// Has the child killed when this thread ends, which covers the case in which this process is killed outright.
+pub fn tie_to_this_thread(command: &mut CommandWrap) -> io::Result<()> {
+    command.wrap(PropagateThreadDeath::new(Signal::KILL.as_raw())?);
+    Ok(())
+}
+
+/// As under `nohup`. Where that cannot be told, SIGHUP is best left as it is.
+pub fn ignores_hangups() -> bool {
+    let ignored = Process::myself().and_then(|process| process.status()).map(|status| status.sigign);
+    ignored.ok().is_none_or(|signals| signals & 1 << (Signal::HUP.as_raw() - 1) != 0)
+}
+
 /// The resident bytes and the CPU time of these processes and all their descendants: `npx` only starts the server.
-pub(crate) fn use_of_process_trees(roots: &[u32]) -> Option<(u64, Duration)> {
+pub fn use_of_process_trees(roots: &[u32]) -> Option<(u64, Duration)> {
     let (mut unread, mut pages, mut ticks) = (roots.to_vec(), 0, 0);
     while let Some(id) = unread.pop() {
         let Ok((stat, process)) = Process::new(id as i32).and_then(|process| Ok((process.stat()?, process))) else {
@@ -64,10 +85,10 @@ pub(crate) fn use_of_process_trees(roots: &[u32]) -> Option<(u64, Duration)> {
 }
 
 /// The `cpu.stat` files of this process's control groups and of those above them. Any of them may have the quota.
-pub(crate) struct Throttle(Vec<PathBuf>);
+pub struct Throttle(Vec<PathBuf>);
 
 impl Throttle {
-    pub(crate) fn find() -> Self {
+    pub fn find() -> Self {
         let groups = Process::myself().and_then(|process| process.cgroups()).map(|groups| groups.0).unwrap_or_default();
         let files = groups.iter().flat_map(|group| {
             let has_cpu = group.controllers.iter().any(|controller| controller == "cpu");
@@ -79,7 +100,7 @@ impl Throttle {
         Self(files.filter(|file| file.exists()).collect())
     }
 
-    pub(crate) fn time(&self) -> Duration {
+    pub fn time(&self) -> Duration {
         let read = |file| throttled_time(&std::fs::read_to_string(file).ok()?);
         self.0.iter().filter_map(read).sum()
     }

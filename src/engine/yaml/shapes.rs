@@ -1,4 +1,4 @@
-//! The shapes that a scenario's values take, each remembering where it was written.
+//! The shapes that a file's values take, each remembering where it was written.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,7 +12,7 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Location, Spanned};
 
-pub(in crate::engine) fn position(location: Location) -> Option<Position> {
+pub(super) fn position(location: Location) -> Option<Position> {
     (location.line() > 0).then(|| Position { line: location.line() as u32, column: location.column() as u32 })
 }
 

@@ -1,0 +1,30 @@
+//! One instance, walked for a user to look at.
+
+use mcpramp_model::mistake::suggest;
+use mcpramp_model::mix::Pick;
+use mcpramp_report::Trial;
+
+use super::Error;
+use super::planning::{Planned, walk};
+
+/// Walks one instance of a workflow, by default the first, between the setup and the teardown.
+pub(super) async fn try_once(mut planned: Planned<'_>, workflow: Option<&str>) -> Result<Trial, Error> {
+    let known: Vec<_> = planned.plan.workflows.iter().map(|workflow| workflow.name.as_str()).collect();
+    let index = workflow.map_or(Ok(0), |name| {
+        let unknown = || Error::usage(format!("there is no workflow named `{name}`"), &suggest(name, &known));
+        known.iter().position(|known| *known == name).ok_or_else(unknown)
+    })?;
+    let setup = planned.set_up().await?;
+    let Planned { fleet, plan, cancels, .. } = &mut planned;
+    let instance = match setup.failure() {
+        Some(_) => walk(fleet, &plan.context, &[], b"").await,
+        None if cancels.count.get() > 0 => Err(Error::Cancelled),
+        None => {
+            let first = Pick { workflow: index, deck: 0, card: 0 };
+            let row = plan.row_sources()[index].map_or(&[][..], |source| source.row(plan, 0, first));
+            cancels.up_to(2, walk(fleet, &plan.context, &plan.workflows[index].steps, row)).await
+        }
+    };
+    let teardown = planned.tear_down().await?;
+    Ok(Trial::new(&planned.plan.run_id, &planned.plan.workflows[index].name, [&setup, &instance?, &teardown]))
+}

@@ -1,0 +1,88 @@
+//! Scenario and assertions files as YAML: reading one, and pointing at the line that a mistake is on.
+
+mod complaints;
+mod shapes;
+
+use std::path::{Path, PathBuf};
+
+use mcpramp_model::limits;
+use mcpramp_model::mistake::{Mistake, Position};
+use mcpramp_model::secrets::{Redactor, names_a_secret};
+use mcpramp_report::text::printable;
+use serde::de::DeserializeOwned;
+
+use super::{Error, files};
+pub(super) use shapes::{Form, Json, Pairs, Placed, Scalar, Texts};
+
+pub(super) struct YamlFile<Keys> {
+    pub(super) path: PathBuf,
+    text: String,
+    pub(super) keys: Keys,
+}
+
+impl<Keys: DeserializeOwned> YamlFile<Keys> {
+    pub(super) fn read(path: &Path) -> Result<Self, Error> {
+        let text = files::read_text(path)?;
+        let options = serde_saphyr::options! {
+            strict_booleans: true,
+            leading_zero_numbers_as_strings: true,
+            budget: serde_saphyr::budget! {
+                max_depth: limits::DEPTH,
+                max_nodes: limits::VALUES,
+                max_aliases: limits::ALIASES,
+                max_merge_keys: limits::ALIASES,
+                max_total_scalar_bytes: limits::EXPANDED_BYTES,
+                // One anchor may rightly give every step its headers.
+                enforce_alias_anchor_ratio: false,
+            },
+        };
+        match serde_saphyr::from_str_with_options(&text, options) {
+            Ok(keys) => Ok(Self { path: path.into(), text, keys }),
+            Err(error) => Err(blame(complaints::mistake(&error, &text), path, &text, &Redactor::default())),
+        }
+    }
+
+    /// Paths in the file are relative to it.
+    pub(super) fn beside(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.path.parent().unwrap_or(Path::new("")).join(relative)
+    }
+
+    /// Names this file, and shows the mistake's line if it has one.
+    pub(super) fn blame(&self, mistake: Mistake) -> Error {
+        blame(mistake, &self.path, &self.text, &Redactor::default())
+    }
+
+    /// Shows the line of a mistake that is in this file. Any other error stays as it is.
+    pub(super) fn locate(&self, error: Error, redactor: &Redactor) -> Error {
+        match error {
+            Error::Usage(mistake) | Error::Input(mistake) if mistake.position.is_some() => {
+                blame(mistake, &self.path, &self.text, redactor)
+            }
+            other => other,
+        }
+    }
+}
+
+/// A mistake may come to light before the secrets on its line are known. Columns stay where they are.
+fn without_written_secrets(line: &str) -> String {
+    let mask = |member: &str| match member.split_once(':') {
+        Some((key, value)) if names_a_secret(key.trim_matches([' ', '"', '\'', '-'])) && !value.contains('$') => {
+            format!("{key}:{}", value.replace(|c: char| !" \"',{}[]".contains(c), "*"))
+        }
+        _ => member.into(),
+    };
+    line.split_inclusive([',', '{']).map(mask).collect()
+}
+
+fn blame(mistake: Mistake, path: &Path, text: &str, redactor: &Redactor) -> Error {
+    const SHOWN_AROUND: usize = 70;
+    let Some(Position { line, column }) = mistake.position else { return Error::Input(mistake.at(path.display())) };
+    let source = without_written_secrets(text.lines().nth(line as usize - 1).unwrap_or_default());
+    let (before, after) = source
+        .split_at(source.char_indices().nth(column.saturating_sub(1) as usize).map_or(source.len(), |(at, _)| at));
+    let [before, after] = [before, after].map(|part| printable(&redactor.redact(part)));
+    let before: String = before.chars().skip(before.chars().count().saturating_sub(SHOWN_AROUND)).collect();
+    let (after, margin) = (after.chars().take(SHOWN_AROUND).collect::<String>(), " ".repeat(line.to_string().len()));
+    let excerpt = format!("  {line} | {before}{after}\n  {margin} | {}^", " ".repeat(before.chars().count()));
+    Error::Scenario { mistake: mistake.at(format_args!("{}:{line}:{column}", path.display())), excerpt }
+}
