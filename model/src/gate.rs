@@ -98,6 +98,11 @@ fn parse_percent(number: &str) -> Option<f64> {
     parse_millionths(number).map(|millionths| millionths as f64 / 1e8)
 }
 
+/// A bare 1 is far more likely 1% without its sign than a gate that nothing can fail.
+fn parse_fraction(number: &str) -> Option<f64> {
+    parse_millionths(number).map(|millionths| millionths as f64 / 1e6).filter(|share| *share < 1.0)
+}
+
 impl Unit {
     fn parse(self, value: &str) -> Result<f64, Mistake> {
         Ok(match self {
@@ -106,7 +111,7 @@ impl Unit {
             Self::Tokens => parse_count(value)? as f64,
             Self::Share => value
                 .strip_suffix('%')
-                .map_or_else(|| parse_millionths(value).map(|millionths| millionths as f64 / 1e6), parse_percent)
+                .map_or_else(|| parse_fraction(value), parse_percent)
                 .filter(|share| *share <= 1.0)
                 .ok_or_else(|| Mistake::new(format!("`{value}` is not a share"), "Write it like 0.01 or 1%."))?,
         })

@@ -101,6 +101,7 @@ impl Plan {
             }
             context.verdict = Some(discovery.opening.verdict.clone());
         }
+        mask_names_of_resources(&mut workflows, &context);
         number_namesakes(&mut workflows);
         let name = name.unwrap_or_else(|| match workflows.as_slice() {
             [only] => only.name.clone(),
@@ -177,6 +178,21 @@ impl Plan {
             }
             None => Ok(()),
         }
+    }
+
+    /// Refuses a cell that would be sent as a number, where it is in doubt as which.
+    pub fn check_numbers(&self) -> Result<(), Mistake> {
+        for (workflow, table) in self.workflows.iter().filter_map(|workflow| Some((workflow, workflow.table?))) {
+            for input in workflow.steps.iter().filter_map(|step| step.input.as_ref()) {
+                match input {
+                    Input::Row => self.tables[table].check_numbers(None)?,
+                    Input::Template(template) => template
+                        .columns_of_numbers()
+                        .try_for_each(|column| self.tables[table].check_numbers(Some(column)))?,
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a load that would use a row twice, where each may be used only once.
@@ -276,6 +292,15 @@ impl RowSource {
     pub fn row(self, plan: &Plan, n: u64, pick: Pick) -> &[u8] {
         let position = if self.is_for_all { n } else { pick.deck * self.cards + self.cards_before + pick.card };
         plan.tables[self.table].draw(plan.row_order, plan.seed, self.first + position)
+    }
+}
+
+/// A step without a name goes by its resource's URI, and names stand in every output.
+fn mask_names_of_resources(workflows: &mut [scenario::Workflow<Weight>], context: &Context) {
+    let redactor = context.secrets.redactor();
+    for scenario::Workflow { name, steps, .. } in workflows {
+        let names = steps.iter_mut().map(|step| &mut step.name).chain([name]);
+        names.filter(|name| name.contains(':')).for_each(|uri| *uri = redactor.redact(uri).into());
     }
 }
 

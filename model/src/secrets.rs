@@ -60,6 +60,9 @@ impl Secrets {
             Value::Array(items) => items.iter().for_each(|item| self.add_named_in(item)),
             Value::Object(members) => members.iter().for_each(|(name, value)| match value {
                 Value::String(text) if names_a_secret(name) => self.add(text),
+                Value::Array(items) if names_a_secret(name) && items.iter().all(Value::is_string) => {
+                    items.iter().filter_map(Value::as_str).for_each(|text| self.add(text))
+                }
                 _ => self.add_named_in(value),
             }),
             _ => {}

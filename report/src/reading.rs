@@ -72,7 +72,9 @@ impl Report {
         }
         let (all, share) = (counted(scheduled, self.unit()), percent(succeeded, scheduled));
         let mut summary = format!("{} of {all} succeeded ({share}), {}/s", count(succeeded), figure(per_s));
-        if self.plan.duration_s.is_none_or(|duration| (self.run.elapsed_s - duration).abs() > duration / 20.0) {
+        if self.run.elapsed_s > 0.0
+            && self.plan.duration_s.is_none_or(|duration| (self.run.elapsed_s - duration).abs() > duration / 20.0)
+        {
             summary += &format!(" over {}", time(self.run.elapsed_s * 1000.0));
         }
         let others = self.instances.outcomes().into_iter().skip(1).filter(|(_, number)| *number > 0);

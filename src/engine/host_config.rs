@@ -37,6 +37,8 @@ struct Entry {
     command: Option<String>,
     args: Vec<Value>,
     env: BTreeMap<String, Value>,
+    #[serde(rename = "envFile")]
+    env_file: Option<String>,
     cwd: Option<String>,
 }
 
@@ -73,7 +75,7 @@ fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
     // serde's own message may quote a value, and this file often holds secrets.
     let entry =
         serde_json::from_value(entry).ok().filter(|entry: &Entry| entry.url.is_some() != entry.command.is_some());
-    let Entry { url, headers, command, args, env, cwd } = entry.ok_or_else(|| {
+    let Entry { url, headers, command, args, env, env_file, cwd } = entry.ok_or_else(|| {
         Mistake::new(
             "the entry is not that of a server",
             "Give it a `command` with a list of `args` and a map `env`, or a `url` with a map of `headers`.",
@@ -81,16 +83,28 @@ fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
     })?;
     let mut text = |value: Value| expand(&value.as_str().map_or_else(|| value.to_string(), String::from), scope);
     let command = command.map(Value::from).into_iter().chain(args).map(&mut text).collect::<Result<_, _>>()?;
-    let [url, working_folder] = [url, cwd].map(|value| value.map(Value::from).map(&mut text).transpose());
+    let [url, env_file, working_folder] =
+        [url, env_file, cwd].map(|value| value.map(Value::from).map(&mut text).transpose());
     let [headers, env] = [headers, env]
         .map(|pairs| pairs.into_iter().map(|(name, value)| Ok((name, text(value)?))).collect::<Result<_, Mistake>>());
     Ok(HostedServer {
         url: url?,
         headers: headers?,
         command,
-        env: env?,
+        env: [env_file?.as_deref().map_or(Ok(Vec::new()), read_env_file)?, env?].concat(),
         working_folder: working_folder?.map(PathBuf::from),
     })
+}
+
+/// The reader's own message would quote the line.
+fn read_env_file(path: &str) -> Result<Vec<(String, String)>, Mistake> {
+    let text = files::read_text(path.as_ref()).map_err(|error| match error {
+        Error::Input(mistake) => mistake,
+        other => Mistake::new(other.to_string(), "Check `envFile`."),
+    })?;
+    let variables: Result<_, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
+    variables
+        .map_err(|_| Mistake::new("a line is not NAME=VALUE", "Put quotes around a value that has spaces.").at(path))
 }
 
 /// Hosts write a variable of the environment as `${NAME}`, `${NAME:-default}` or `${env:NAME}`.

@@ -79,6 +79,7 @@ async fn plan(scenario: Scenario, recruiting: Recruiting<'_>) -> Result<(Fleet, 
     };
     let validates = scenario.validates;
     let mut plan = Plan::new(scenario, discovery.as_ref()).map_err(Error::Usage)?;
+    plan.check_numbers().map_err(Error::Input)?;
     // What a schema itself supplied is not the user's to mend.
     if let Some(discovery) = discovery.as_ref().filter(|_| validates && plan.choice.is_none()) {
         let once = plan.setup.iter().chain(&plan.teardown).map(|step| (step, None));

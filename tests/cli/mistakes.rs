@@ -23,6 +23,7 @@ fn each_mistake_is_named_before_any_load() {
         (r#"--tool echo --args '{"txet":"a"}'"#, 4, "Did you mean `text`?"),
         ("--tool echo --args-file unfit.jsonl", 6, "unfit.jsonl: line 3: the arguments do not fit"),
         (r#"--tool search --args '{"q":"a","limt":1}'"#, 4, "Did you mean `limit`?"),
+        ("--fail-on errorRate<1", 4, "Write it like 0.01 or 1%"),
         ("--threads 0", 4, "Use 1 to 1024"),
         ("--prompt gret", 4, "Did you mean `greet`?"),
         ("--prompt greet", 4, r#""who" is a required property"#),

@@ -8,7 +8,9 @@ const BINARY: &str = env!("CARGO_BIN_EXE_mcpramp");
 fn bash_completes_a_command_and_its_flags() {
     let bench = Bench::new();
     bench.write("script", bench.cli("completions bash").stdout);
-    for (typed, word, completed) in [("capa", 1, "capacity\n"), ("run --fail", 2, "--fail-on\n")] {
+    for (typed, word, completed) in
+        [("capa", 1, "capacity\n"), ("run --fail", 2, "--fail-on\n"), ("run --row-order se", 3, "sequential\n")]
+    {
         let ask = format!(
             "COMP_WORDS=(mcpramp {typed}); COMP_CWORD={word}; _mcpramp mcpramp ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}"
         );

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::Bench;
 use crate::support::scripted::Scripted;
+use crate::support::{Bench, example};
 
 #[test]
 fn rows_read_the_same_however_the_file_was_saved() {
@@ -114,4 +114,50 @@ fn no_output_replaces_the_data_that_a_scenario_names() {
     for line in ["run a.yaml --out rows.csv", "capacity a.yaml --out rows.csv", "check --junit rows.csv"] {
         assert!(bench.cli(line).exited(4).contains("would overwrite it"), "{line}");
     }
+}
+
+#[test]
+fn a_number_that_reads_two_ways_is_refused_only_where_it_is_one() {
+    let bench = Bench::new();
+    let url = bench.http_server("");
+    bench.write("a.yaml", "data: rows.csv\nsteps: [{tool: search, args: {limit: '${row.limit}', q: '${row.q}'}}]");
+    for what in ["a.yaml", "--tool search --args-file rows.csv"] {
+        bench.write("rows.csv", "q;limit\na;5\nb;1.000\n");
+        assert!(
+            bench
+                .cli(&format!("run --url {url} {what} -n 1"))
+                .exited(6)
+                .contains("rows.csv: line 3: in a file with semicolons")
+        );
+        for rows in ["q;limit\n1.000;1\n", "q,limit\n1.000,1.000\n"] {
+            bench.write("rows.csv", rows);
+            bench.load(&format!("--url {url} {what} -n 1"), 0);
+        }
+    }
+    assert_eq!(bench.logged("search"), ["1.000 Some(1)"; 4]);
+}
+
+#[test]
+fn a_secret_in_a_uri_or_in_a_mistyped_command_is_not_repeated() {
+    let bench = Bench::new();
+    let uris = "--resource doc://0?token=hush-1 --resource db://me:hush-2@host/table";
+    let run = bench.cli(&format!("run {} {uris} -n 2 --records records --csv table", bench.http_server("")));
+    std::fs::remove_file(bench.path("calls.log")).unwrap();
+    let mistyped =
+        ["--spawn 'TOKEN=hush-3 node a.js'", "-- 'node a.js --token hush-4'", "--env 'TOKEN: hush-5' -- node"];
+    let said = run.stdout
+        + &run.stderr
+        + &bench.all_files()
+        + &mistyped.map(|line| bench.cli(&format!("run {line}")).exited(4)).concat();
+    assert!(said.contains("doc://0?token=***") && !said.contains("hush"), "{said}");
+}
+
+#[test]
+fn a_hosts_file_of_variables_reaches_its_server() {
+    let bench = Bench::new();
+    bench.write(".env", "\u{feff}# Ours\r\nFROM_FILE=\"a b\"\r\n");
+    let entry =
+        json!({"command": example("sdk-server"), "args": ["--log", "calls.log"], "envFile": "${workspaceFolder}/.env"});
+    bench.write(".mcp.json", json!({"servers": {"a": entry}}).to_string());
+    assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"FROM_FILE"}'"#).stdout, "a b\n");
 }

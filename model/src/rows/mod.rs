@@ -4,6 +4,7 @@ mod formats;
 mod spreadsheet;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Rows {
     line_numbers: Vec<u32>,
     /// Whether every cell is a string only because the format has no types.
     is_untyped: bool,
+    /// By column, the first row whose cell would be another number in another country, and that cell.
+    ambiguous_numbers: BTreeMap<usize, (usize, String)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +119,11 @@ impl Rows {
     /// Cuts the rows down to these columns, so that a worker finds a cell without parsing, and agents get no more.
     pub fn with_only(&self, columns: &[String]) -> Result<Self, Mistake> {
         let mut cut = Self { file: self.file.clone(), ..Self::default() };
+        let headers = self.columns();
+        for (old, first) in &self.ambiguous_numbers {
+            cut.ambiguous_numbers
+                .extend(columns.iter().position(|name| *name == headers[*old]).map(|new| (new, first.clone())));
+        }
         let mut cells = Vec::new();
         for (index, line_number) in self.line_numbers.iter().enumerate() {
             let Members(members) = self.members(index);
@@ -134,13 +142,26 @@ impl Rows {
         Ok(cut)
     }
 
+    /// Refuses a cell that could be read as two numbers: in this column, or else in any that was fitted to be one.
+    pub(crate) fn check_numbers(&self, column: Option<usize>) -> Result<(), Mistake> {
+        let is_number = |known: &usize| column.map_or(!self.is_untyped, |column| column == *known);
+        let Some((_, (row, cell))) = self.ambiguous_numbers.iter().find(|(known, _)| is_number(known)) else {
+            return Ok(());
+        };
+        let cause = format!("in a file with semicolons, the dot of {cell} may mark decimals or thousands");
+        Err(Mistake::new(cause, "Write thousands without it, or save the file with commas.").at(self.place(*row)))
+    }
+
     /// CSV rows as a tool's arguments: headers become the schema's names, and a cell gets another type than string
     /// only where the schema asks for one. An empty one is then left out. `None` if there is nothing to change.
     pub fn fitted(&self, properties: &[&str], wants_string: impl Fn(&str) -> bool) -> Option<Self> {
         let headers = self.columns();
+        let known: Vec<_> = headers.iter().map(String::as_str).collect();
         let columns: Vec<_> = headers
             .iter()
-            .map(|header| find_name(header, properties).unwrap_or(header))
+            .map(|header| {
+                find_name(header, properties).filter(|name| find_name(name, &known) == Some(header)).unwrap_or(header)
+            })
             .map(|name| (Value::from(name).to_string(), wants_string(name), name))
             .collect();
         if !self.is_untyped
@@ -148,7 +169,9 @@ impl Rows {
         {
             return None;
         }
-        let mut fitted = Self { file: self.file.clone(), ..Self::default() };
+        let mut fitted =
+            Self { file: self.file.clone(), ambiguous_numbers: self.ambiguous_numbers.clone(), ..Self::default() };
+        fitted.ambiguous_numbers.retain(|column, _| !columns[*column].1);
         for (index, line_number) in self.line_numbers.iter().enumerate() {
             let member = |((key, is_string, _), (_, cell)): (&(String, bool, _), (_, &serde_json::value::RawValue))| {
                 let text = plain_text(cell.get());
@@ -204,10 +227,12 @@ mod tests {
             ("a.jsonl", "\n", "there are no rows"),
             ("a.jsonl", "{}\n{\"q\": 1\n{}\n", "the row from line 2 on: line 3, column 1: expected `,` or `}`"),
             ("a.csv", "name\nDoe, Jo\nRoe, Al\n", "line 2 has 2 cells, but the header on line 1 has 1"),
-            ("a.csv", "A title\na,b\n1,2\n3\n", "line 4 has 1 cells, but the header on line 2 has 2"),
+            ("a.csv", "A title\na,b\n1,2\n3\n", "line 4 has 1 cell, but the header on line 2 has 2"),
             ("a.json", "[{},\n\n 5]", "line 3 is not a JSON object"),
             ("a.json", "[{},\n {]", "line 2, column 3: key must be a string"),
             ("a.csv", "a,b\n1,2\n\n1,2,3\n", "line 4 has 3 cells, but the header on line 1 has 2"),
+            ("a.csv", "q\n\"a\nb\n\"c d\"\n", "line 2 begins a cell with a quote, and goes on after the next one"),
+            ("a.tsv", "q\tn\n\"a b\" c\t1\n", "line 2 begins a cell with a quote, and goes on after the next one"),
             ("a.csv", "a,a\n1,2\n", "the header names `a` twice"),
             ("a.csv", "a,b\n1,\"2\n3,4\n", "line 2 opens a quote that is never closed"),
         ] {
@@ -234,6 +259,7 @@ mod tests {
             "# exported\n#\nq\tid\ntea\t007\n",
             "sep=;\r\nq;id\r\ntea;007\r\n",
             "q, id\ntea, 007\n",
+            ",q,,id\n0,tea,,007\n",
             "\"q\", \"id\"\n\"tea\", \"007\"\n",
             "q   , id\ntea , 007 \n",
             "{\n  \"q\": \"tea\",\n  \"id\": \"007\"\n}\n",
@@ -248,10 +274,17 @@ mod tests {
         for (text, first) in [
             ("sql\na; b\nc; d\n", r#"{"sql":"a; b"}"#),
             ("My query\n\ntea\nmilk\n", r#"{"My query":"tea"}"#),
+            ("a,b\n5\" nail,say \"x\"\n", r#"{"a":"5\" nail","b":"say \"x\""}"#),
             ("a,b\n x, y\n", r#"{"a":" x","b":" y"}"#),
             ("a, b\n x ,y\n", r#"{"a":" x ","b":"y"}"#),
         ] {
             assert_eq!(texts(&Rows::parse(text, "a.csv").unwrap())[0], first);
         }
+    }
+
+    #[test]
+    fn of_two_headers_that_fit_one_argument_the_exact_one_is_it() {
+        let fitted = Rows::parse("q,Q\n1,2\n", "a.csv").unwrap().fitted(&["q"], |name| name != "q").unwrap();
+        assert_eq!(texts(&fitted), [r#"{"q":1,"Q":"2"}"#]);
     }
 }

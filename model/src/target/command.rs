@@ -22,6 +22,16 @@ impl Command {
         let [program, args @ ..] = words.as_slice() else {
             return Err(Mistake::new("the server's command is empty", "Name a program, like -- node server.js."));
         };
+        // Neither is quoted back, since it may well hold a credential.
+        if program.split('/').next().is_some_and(|start| start.contains('=')) {
+            return Err(Mistake::new("the server's command begins with a variable", "Pass it with --env NAME=VALUE."));
+        }
+        if program.contains(" --") {
+            return Err(Mistake::new(
+                "the server's program and its arguments are one word",
+                "Give them apart, or as --spawn 'COMMAND LINE'.",
+            ));
+        }
         env.iter().for_each(|(_, value)| secrets.add(value));
         // Arguments are never stored, but a server that fails to start may print them, or a part of them.
         let may_carry_a_secret = |flag: &str| {

@@ -44,9 +44,12 @@ pub(crate) fn as_scalar(text: &str) -> Option<String> {
         _ if digits.starts_with(|c: char| c.is_ascii_digit() || c == '.')
             && number.parse::<serde_json::Number>().is_ok() =>
         {
-            // Exports write 5.0 for 5, which a server that wants an integer may refuse.
+            // Exports write 5.0 for 5 and 1E+06 for a million, which a server that wants an integer may refuse.
             let whole = number.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
-            Some(whole.map_or(number.as_str(), |(whole, _)| whole).into())
+            let is_exact =
+                |value: &f64| number.contains('e') && value.fract() == 0.0 && (1.0..1e15).contains(&value.abs());
+            let spelt_out = number.parse().ok().filter(is_exact).map(|value: f64| value.to_string());
+            spelt_out.or_else(|| Some(whole.map_or(number.as_str(), |(whole, _)| whole).into()))
         }
         _ => None,
     }

@@ -78,8 +78,7 @@ impl Template {
     /// A URL or a part of one. A variable at the very start, or in the host, stands for a piece of URL as it is.
     pub fn url(source: &Text, scope: &mut Scope) -> Result<Self, Mistake> {
         let (mut template, mut so_far) = (Self::new(&source.value), String::new());
-        let pairs = source.value.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-        pairs.filter_map(|pair| pair.split_once('=')).for_each(|(key, value)| scope.note_member(key, &value.into()));
+        scope.note_url(&source.value);
         for part in scope.split(source)? {
             match part {
                 Part::Literal(text) => {
@@ -108,6 +107,7 @@ impl Template {
     /// A resource's URI as a JSON string. Its variables are escaped for a path, unless one is its very start.
     pub fn uri(source: &Text, scope: &mut Scope) -> Result<Self, Mistake> {
         let mut template = Self::new(&source.value);
+        scope.note_url(&source.value);
         template.push_text("\"");
         for (index, part) in scope.split(source)?.into_iter().enumerate() {
             match part {
@@ -258,6 +258,14 @@ impl Template {
 
     pub fn variables(&self) -> impl Iterator<Item = &Variable> {
         self.holes().map(|hole| &hole.variable)
+    }
+
+    /// The columns whose text becomes a number.
+    pub(crate) fn columns_of_numbers(&self) -> impl Iterator<Item = usize> {
+        self.holes().filter_map(|hole| match hole {
+            Hole { variable: Variable::Column(column), escape: Escape::JsonScalar, .. } => Some(*column),
+            _ => None,
+        })
     }
 
     /// Where in the JSON a captured value lands, which is unknown until the run.

@@ -171,6 +171,16 @@ impl Scope {
         }
     }
 
+    /// The same for the password and the query of a URL, as it was written.
+    pub(super) fn note_url(&mut self, url: &str) {
+        let (address, query) = url.split_once('?').unwrap_or((url, ""));
+        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+        let login = address.split('/').nth(2).and_then(|authority| authority.rsplit_once('@')?.0.split_once(':'));
+        for (key, value) in pairs.chain(login.map(|(_, password)| ("password", password))) {
+            self.note_member(key, &value.into());
+        }
+    }
+
     pub(super) fn split(&mut self, source: &Text) -> Result<Vec<Part>, Mistake> {
         self.split_text(&source.value).map_err(|mistake| source.blame(mistake))
     }

@@ -76,9 +76,16 @@ fn a_value_cannot_make_a_path_name_its_parent() {
 
 #[test]
 fn only_text_that_spells_a_number_or_a_boolean_becomes_one() {
-    for (text, scalar) in
-        [("007", "7"), ("-.5", "-0.5"), ("0", "0"), ("5.00", "5"), ("5.01", "5.01"), (" 1E3 ", "1e3"), ("TRUE", "true")]
-    {
+    for (text, scalar) in [
+        ("007", "7"),
+        ("-.5", "-0.5"),
+        ("0", "0"),
+        ("5.00", "5"),
+        ("5.01", "5.01"),
+        (" 1E+03 ", "1000"),
+        ("1e-3", "1e-3"),
+        ("TRUE", "true"),
+    ] {
         assert_eq!(as_scalar(text).as_deref(), Some(scalar));
     }
     assert!(["", "-", "1,5", "1.2.3", "e3", "null", "0x1f"].iter().all(|text| as_scalar(text).is_none()));

@@ -244,7 +244,9 @@ impl TargetSettings {
         let mut env = [self.env_in_file.clone(), named.env].concat();
         for setting in &self.env {
             let variable = match setting.split_once('=') {
-                Some(("", _)) => Err(Mistake::new("a variable has no name", "Write NAME=VALUE.")),
+                _ if setting.split('=').next().is_none_or(|name| name.is_empty() || name.contains([' ', ':'])) => {
+                    Err(Mistake::new("a variable has no valid name", "Write NAME=VALUE."))
+                }
                 Some((name, value)) => scope.expand(&value.into()).map(|value| (name.into(), value)),
                 None => scope.environment_variable(setting).map(|value| (setting.clone(), value)),
             };

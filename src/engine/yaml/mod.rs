@@ -1,13 +1,14 @@
 //! Scenario and assertions files as YAML: reading one, and pointing at the line that a mistake is on.
 
 mod complaints;
+mod masking;
 mod shapes;
 
 use std::path::{Path, PathBuf};
 
 use mcpramp_model::limits;
 use mcpramp_model::mistake::{Mistake, Position};
-use mcpramp_model::secrets::{Redactor, names_a_secret};
+use mcpramp_model::secrets::Redactor;
 use mcpramp_report::text::printable;
 use serde::de::DeserializeOwned;
 
@@ -63,21 +64,10 @@ impl<Keys: DeserializeOwned> YamlFile<Keys> {
     }
 }
 
-/// A mistake may come to light before the secrets on its line are known. Columns stay where they are.
-fn without_written_secrets(line: &str) -> String {
-    let mask = |member: &str| match member.split_once(':') {
-        Some((key, value)) if names_a_secret(key.trim_matches([' ', '"', '\'', '-'])) && !value.contains('$') => {
-            format!("{key}:{}", value.replace(|c: char| !" \"',{}[]".contains(c), "*"))
-        }
-        _ => member.into(),
-    };
-    line.split_inclusive([',', '{']).map(mask).collect()
-}
-
 fn blame(mistake: Mistake, path: &Path, text: &str, redactor: &Redactor) -> Error {
     const SHOWN_AROUND: usize = 70;
     let Some(Position { line, column }) = mistake.position else { return Error::Input(mistake.at(path.display())) };
-    let source = without_written_secrets(text.lines().nth(line as usize - 1).unwrap_or_default());
+    let source = masking::without_secrets(text.lines().nth(line as usize - 1).unwrap_or_default());
     let (before, after) = source
         .split_at(source.char_indices().nth(column.saturating_sub(1) as usize).map_or(source.len(), |(at, _)| at));
     let [before, after] = [before, after].map(|part| printable(&redactor.redact(part)));

@@ -43,18 +43,20 @@ impl Scripted {
     pub(crate) fn start(script: impl Fn(&Exchange) + Send + Sync + 'static) -> Self {
         let (listener, script) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(script));
         let server = Self { url: format!("http://{}/mcp", listener.local_addr().unwrap()), requests: Arc::default() };
-        let requests = server.requests.clone();
+        let (requests, counts) = (server.requests.clone(), Arc::new(Mutex::new(std::collections::HashMap::new())));
         std::thread::spawn(move || {
             for (connection, stream) in listener.incoming().flatten().enumerate() {
-                let (script, requests) = (script.clone(), requests.clone());
+                let (script, requests, counts) = (script.clone(), requests.clone(), counts.clone());
                 std::thread::spawn(move || {
                     stream.set_nodelay(true).unwrap();
                     while let Some(request) = read_request(&stream, connection) {
-                        let mut requests = requests.lock().unwrap();
-                        let ordinal =
-                            requests.iter().filter(|earlier| earlier.body["method"] == request.body["method"]).count();
-                        requests.push(request.clone());
-                        drop(requests);
+                        let mut counts = counts.lock().unwrap();
+                        let ordinal = *counts
+                            .entry(request.body["method"].to_string())
+                            .and_modify(|count| *count += 1)
+                            .or_insert(0);
+                        requests.lock().unwrap().push(request.clone());
+                        drop(counts);
                         script(&Exchange { request: &request, ordinal, stream: &stream });
                     }
                 });
