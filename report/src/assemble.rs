@@ -1,5 +1,6 @@
 //! From what a run measured to its report.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -50,8 +51,10 @@ impl Report {
         let agents: Vec<_> = agents.collect();
         let is_unknown =
             plan.steps().any(|step| step.always) && agents.iter().any(|agent| agent.status == AgentStatus::Lost);
+        let workflow_names: Vec<Arc<str>> = workflows.iter().map(|workflow| workflow.name.as_str().into()).collect();
+        let step_names: Vec<Arc<str>> = steps.iter().map(|step| step.name.as_str().into()).collect();
         let named = |record: Record| {
-            record.without_messages().named(|index| workflows[index].name.clone(), |index| steps[index].name.clone())
+            record.without_messages().named(|index| workflow_names[index].clone(), |index| step_names[index].clone())
         };
         let mut report = Self {
             format: FORMAT,

@@ -46,7 +46,7 @@ pub struct Report {
     pub observations: Vec<Observation>,
     pub gates: Vec<GateResult>,
     /// Of the first instances, the slowest, and the slowest of those that were traced; by number.
-    pub records: Vec<Record<String>>,
+    pub records: Vec<NamedRecord>,
     pub histograms: Histograms,
     /// What was cut so that the report would fit into a log line.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -332,3 +332,6 @@ pub struct Histogram {
     pub max: u64,
     pub sum: u64,
 }
+
+/// Its names are shared, since a report has thousands of records and few names.
+pub type NamedRecord = Record<std::sync::Arc<str>>;

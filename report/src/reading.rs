@@ -1,6 +1,5 @@
 //! What several renderers and rules read from a report, and opening a saved one.
 
-use mcpramp_model::measure::Record;
 use mcpramp_model::mistake::Mistake;
 use serde::Deserialize;
 
@@ -105,7 +104,7 @@ impl Report {
         cores.map_or_else(|| "-".into(), |cores| format!("{:.0}%", cores * 100.0))
     }
 
-    pub(crate) fn slowest(&self, wanted: impl Fn(&Record<String>) -> bool, most: usize) -> Vec<&Record<String>> {
+    pub(crate) fn slowest(&self, wanted: impl Fn(&NamedRecord) -> bool, most: usize) -> Vec<&NamedRecord> {
         let mut records: Vec<_> =
             self.records.iter().filter(|record| record.latency_ms.is_some() && wanted(record)).collect();
         records.sort_by(|a, b| a.slowest_first(b));

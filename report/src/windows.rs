@@ -50,7 +50,7 @@ impl Report {
             .filter_map(|record| match step {
                 None => Some((record.due_s, record.latency_ms.filter(|_| record.outcome == Outcome::Succeeded))),
                 Some(name) => {
-                    let step = record.steps.iter().find(|step| step.name == name)?;
+                    let step = record.steps.iter().find(|step| *step.name == *name)?;
                     Some((step.due_s, step.error.is_none().then_some(step.latency_ms)))
                 }
             })

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ArgMatches;
-use mcpramp::engine::files::{Claims, json_line};
+use mcpramp::engine::files::Claims;
 use mcpramp::engine::settings::Settings;
 use mcpramp::engine::{CapacitySearch, Error};
 use mcpramp::model::quantity::{Rate, parse_duration};
 use mcpramp::report::{self, Limit};
 
-use super::output::{HistoryFlags, Outputs, Renderer, stdout_if};
+use super::output::{Format, HistoryFlags, Outputs, stdout_if};
 use super::scenario::{ask, in_series, note_positions};
 use super::{Exit, conclude};
 
@@ -52,8 +52,8 @@ pub(super) struct Capacity {
 impl Capacity {
     pub(super) async fn execute(mut self, matches: &ArgMatches) -> Result<Exit, Error> {
         note_positions(&mut self.settings, matches);
-        let wanted: [(_, Renderer<report::Capacity>); 3] =
-            [(self.out, json_line), (self.html, report::Capacity::to_html), (stdout_if(self.json), json_line)];
+        let page = Format::Text(report::Capacity::to_html);
+        let wanted = [(self.out, Format::Json), (self.html, page), (stdout_if(self.json), Format::Json)];
         let search = CapacitySearch::new(self.settings, self.max_rate, self.recover_within, ask)?;
         let outputs = Outputs::claim(wanted, &mut Claims::new(search.input_paths.iter().map(PathBuf::as_path)))?;
         let (capacity, ending) = in_series(&self.history, async |series| search.run(series).await).await?;

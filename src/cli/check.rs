@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mcpramp::engine::files::{Claims, json_line};
+use mcpramp::engine::files::Claims;
 use mcpramp::engine::settings::{
     FleetSettings, Settings, TargetSettings, TokenSettings, is_scenario_file, looks_like_url,
 };
@@ -45,8 +45,7 @@ impl Check {
         let settings = Settings { target, tokens, fleet, ..Settings::default() };
         let assertions = Assertions::read(&path, &settings, ask)?;
         let mut claims = Claims::new(settings.input_paths().chain(assertions.input_paths()));
-        let outputs =
-            Outputs::claim(output.wanted(json_line, Checklist::to_markdown, Checklist::to_junit), &mut claims)?;
+        let outputs = Outputs::claim(output.wanted(Checklist::to_markdown, Checklist::to_junit), &mut claims)?;
         let (checklist, ending) = in_series(&history, async |series| assertions.run(series).await).await?;
         let mut outcomes = outputs.write(&checklist);
         outcomes.insert(0, ending);

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use mcpramp::engine::Error;
-use mcpramp::engine::files::{Claims, json_line};
+use mcpramp::engine::files::Claims;
 use mcpramp::engine::history::{open_runs, reports_in};
 use mcpramp::model::gate::ChangeGate;
 use mcpramp::report::Comparison;
@@ -34,8 +34,7 @@ impl Compare {
         if sides[1] == "-" && (sides[0] == "-" || std::io::stdin().is_terminal()) {
             return Err(Error::usage("there is no current run", "Name it after the baseline, or pipe its report in."));
         }
-        let wanted =
-            self.output.wanted(json_line, Comparison::to_markdown, |comparison| comparison.checklist().to_junit());
+        let wanted = self.output.wanted(Comparison::to_markdown, |comparison| comparison.checklist().to_junit());
         let in_folders: Vec<_> = sides.into_iter().flat_map(reports_in).flatten().collect();
         let outputs = Outputs::claim(wanted, &mut Claims::new(in_folders.iter().map(PathBuf::as_path).chain(sides)))?;
         // The run that writes to the pipe saves itself too, and would become `last`.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use mcpramp::engine::Error;
-use mcpramp::engine::files::{Claims, json_line};
+use mcpramp::engine::files::{Claims, write_json};
 use mcpramp::engine::history::{self, open_run};
 use mcpramp::report::Listing;
 use mcpramp::report::text::printable;
@@ -63,7 +63,7 @@ fn list(json: bool) -> Result<(), Error> {
 fn export(run: &Path) -> Result<(), Error> {
     let report = open_run(run)?;
     let name = report.export_name();
-    Claims::new([]).claim(Path::new(&name))?.write(&json_line(&report))?;
+    Claims::new([]).claim(Path::new(&name))?.write(|sink| write_json(&report, sink))?;
     print(&format!("{name}\n"))
 }
 

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use mcpramp::engine::Error;
-use mcpramp::engine::files::{Claims, OutputFile, json_line};
+use mcpramp::engine::files::{Claims, OutputFile, json_line, write_json};
 use mcpramp::engine::history::History;
 use mcpramp::engine::outlets::{Otlp, Outlets, Scrape};
 use mcpramp::report::Report;
@@ -81,14 +81,21 @@ pub(super) struct LiveFlags {
 /// A fifth of the size at which a kubelet rotates a log.
 const LAST_LINE_BYTES: usize = 2 << 20;
 
-pub(super) type Renderer<Document> = fn(&Document) -> String;
-type Wanted<Document> = (Option<PathBuf>, Renderer<Document>);
+type Renderer<Document> = fn(&Document) -> String;
+
+/// The form in which a document goes to a file.
+pub(super) enum Format<Document> {
+    Json,
+    Text(Renderer<Document>),
+}
+
+type Wanted<Document> = (Option<PathBuf>, Format<Document>);
 
 pub(super) struct Outputs<Document = Report> {
     /// Unless stdout is taken, or must stay empty.
     prints_summary: bool,
     json_last: bool,
-    files: Vec<(OutputFile, Renderer<Document>)>,
+    files: Vec<(OutputFile, Format<Document>)>,
 }
 
 pub(super) fn stdout_if(is_wanted: bool) -> Option<PathBuf> {
@@ -96,8 +103,12 @@ pub(super) fn stdout_if(is_wanted: bool) -> Option<PathBuf> {
 }
 
 impl VerdictFlags {
-    pub(super) fn wanted<D>(&self, json: Renderer<D>, markdown: Renderer<D>, junit: Renderer<D>) -> [Wanted<D>; 3] {
-        [(self.junit.clone(), junit), (stdout_if(self.markdown), markdown), (stdout_if(self.json), json)]
+    pub(super) fn wanted<D>(&self, markdown: Renderer<D>, junit: Renderer<D>) -> [Wanted<D>; 3] {
+        [
+            (self.junit.clone(), Format::Text(junit)),
+            (stdout_if(self.markdown), Format::Text(markdown)),
+            (stdout_if(self.json), Format::Json),
+        ]
     }
 }
 
@@ -110,12 +121,12 @@ impl HistoryFlags {
 impl OutputFlags {
     pub(super) fn claim(&self, claims: &mut Claims) -> Result<Outputs, Error> {
         let files: [Wanted<Report>; 4] = [
-            (self.out.clone(), json_line),
-            (self.html.clone(), Report::to_html),
-            (self.csv.clone(), Report::to_csv),
-            (self.prometheus.clone(), |report| Metrics::of(report).to_string()),
+            (self.out.clone(), Format::Json),
+            (self.html.clone(), Format::Text(Report::to_html)),
+            (self.csv.clone(), Format::Text(Report::to_csv)),
+            (self.prometheus.clone(), Format::Text(|report| Metrics::of(report).to_string())),
         ];
-        let verdicts = self.verdict.wanted(json_line, Report::to_markdown, |report| report.checklist().to_junit());
+        let verdicts = self.verdict.wanted(Report::to_markdown, |report| report.checklist().to_junit());
         let outputs = Outputs::claim(files.into_iter().chain(verdicts), claims)?;
         Ok(Outputs { prints_summary: outputs.prints_summary && !self.json_last, json_last: self.json_last, ..outputs })
     }
@@ -160,14 +171,20 @@ impl<Document: Serialize + Display> Outputs<Document> {
         claims: &mut Claims,
     ) -> Result<Self, Error> {
         let files =
-            wanted.into_iter().filter_map(|(path, render)| Some(claims.claim(&path?).map(|file| (file, render))));
+            wanted.into_iter().filter_map(|(path, format)| Some(claims.claim(&path?).map(|file| (file, format))));
         let files = files.collect::<Result<_, _>>()?;
         Ok(Self { prints_summary: !claims.has_stdout(), json_last: false, files })
     }
 
     /// Each output is tried, whatever became of the others.
     pub(super) fn write(&self, document: &Document) -> Vec<Result<(), Error>> {
-        let mut outcomes: Vec<_> = self.files.iter().map(|(file, render)| file.write(&render(document))).collect();
+        let write = |(file, format): &(OutputFile, Format<Document>)| {
+            file.write(|sink| match format {
+                Format::Json => write_json(document, sink),
+                Format::Text(render) => sink.write_all(render(document).as_bytes()),
+            })
+        };
+        let mut outcomes: Vec<_> = self.files.iter().map(write).collect();
         match self.prints_summary {
             true => outcomes.push(print_as(document, false)),
             false => note(fitted(document, io::stderr()).trim_end()),

@@ -1,7 +1,7 @@
 //! The files that a run reads and writes.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -96,10 +96,18 @@ pub(super) fn draft(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".mcpramp-").permissions(permissions).tempfile_in(folder_of(path))
 }
 
+/// What a file's contents are written to, so that a large report need not be held twice.
+pub type Sink<'a> = BufWriter<&'a File>;
+
+fn fill(file: &File, write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>) -> io::Result<()> {
+    let mut sink = BufWriter::with_capacity(64 << 10, file);
+    write(&mut sink).and_then(|()| sink.flush())
+}
+
 /// Whoever reads the file finds the old contents or the new, never a part. Returns it, open at its end.
-pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<File> {
-    let mut draft = draft(path)?;
-    draft.as_file_mut().write_all(contents)?;
+pub(super) fn replace(path: &Path, write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>) -> io::Result<File> {
+    let draft = draft(path)?;
+    fill(draft.as_file(), write)?;
     draft.as_file().sync_all()?;
     Ok(draft.persist(path)?)
 }
@@ -191,10 +199,10 @@ impl OutputFile {
         self.standard_stream().map_or_else(|| File::create(&self.0), Ok)
     }
 
-    pub fn write(&self, contents: &str) -> Result<(), Error> {
+    pub fn write(&self, write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>) -> Result<(), Error> {
         let written = match self.is_stream() {
-            true => self.open().and_then(|mut stream| stream.write_all(contents.as_bytes())),
-            false => replace(&self.0, contents.as_bytes()).map(drop),
+            true => self.open().and_then(|stream| fill(&stream, write)),
+            false => replace(&self.0, write).map(drop),
         };
         // A reader that has gone away, as `head` does, is no error.
         written.or_else(|error| {
@@ -204,6 +212,12 @@ impl OutputFile {
 }
 
 /// One line, with its end.
+pub fn write_json(document: &impl serde::Serialize, sink: &mut impl Write) -> io::Result<()> {
+    serde_json::to_writer(&mut *sink, document)?;
+    sink.write_all(b"\n")
+}
+
+/// The same as text.
 pub fn json_line(document: &impl serde::Serialize) -> String {
     // Our documents have only strings as keys, and nothing else can fail.
     serde_json::to_string(document).unwrap_or_default() + "\n"

@@ -32,7 +32,9 @@ impl Spool {
             let mut file = target.open()?;
             queue.into_iter().try_for_each(|(job, _room)| match job {
                 Job::Append(bytes) => file.write_all(&bytes),
-                Job::Replace(bytes) => files::replace(target.path(), &bytes).map(|new| file = new),
+                Job::Replace(bytes) => {
+                    files::replace(target.path(), |sink| sink.write_all(&bytes)).map(|new| file = new)
+                }
             })
         })?;
         Ok(Self { path, jobs: Some(jobs), room: Arc::new(Semaphore::new(MOST_UNWRITTEN)), outcome })

@@ -48,10 +48,7 @@ fn records_are_written_as_the_run_goes_with_their_steps() {
     wait_until(|| bench.read("all.jsonl").ends_with('\n'));
     let record: Record<String> = serde_json::from_str(bench.read("all.jsonl").lines().next().unwrap()).unwrap();
     let [a, b] = &record.steps[..] else { panic!("{record:?}") };
-    assert_eq!(
-        (record.outcome, a.name.as_str(), a.error, b.error),
-        (Outcome::Partial, "a", None, "tool_error".parse().ok())
-    );
+    assert_eq!((record.outcome, &*a.name, a.error, b.error), (Outcome::Partial, "a", None, "tool_error".parse().ok()));
     assert!((b.due_s - a.due_s - a.latency_ms / 1000.0 - 0.05).abs() < 1e-5 && a.due_s == record.due_s);
     assert!((record.latency_ms.unwrap() - a.latency_ms - b.latency_ms).abs() < 0.002);
 }

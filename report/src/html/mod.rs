@@ -7,13 +7,15 @@ mod plots;
 mod slices;
 
 use askama::Template;
-use mcpramp_model::measure::{Record, SLOWEST_RECORDS};
+use mcpramp_model::measure::SLOWEST_RECORDS;
 
 use crate::listing::moment;
 use crate::text::{
     self, FEW_SAMPLES, LOWER_BOUND, count, figure, marked_time, optional_time, percent, printable, size,
 };
-use crate::{Agent, AgentStatus, Cost, Instances, Observation, Outcome, Percentile, Report, Stats, Step, breakdown};
+use crate::{
+    Agent, AgentStatus, Cost, Instances, NamedRecord, Observation, Outcome, Percentile, Report, Stats, Step, breakdown,
+};
 use chart::Chart;
 
 const MOST_AGENTS: usize = 100;
@@ -188,7 +190,7 @@ impl Page<'_> {
         format!("{sign}{} ±{}", text::time(agent.clock_offset_ms.abs()), text::time(agent.clock_uncertainty_ms))
     }
 
-    fn slowest(&self) -> [(&'static str, Vec<&Record<String>>); 2] {
+    fn slowest(&self) -> [(&'static str, Vec<&NamedRecord>); 2] {
         [
             ("Slowest", self.report.slowest(|_| true, SLOWEST_RECORDS / 2)),
             ("Slowest of those traced", self.report.slowest(|record| record.trace_id.is_some(), SLOWEST_RECORDS / 2)),
@@ -196,7 +198,7 @@ impl Page<'_> {
     }
 
     /// What is left to say of a record: its error, or else the step that took longest.
-    fn remark(&self, record: &Record<String>) -> String {
+    fn remark(&self, record: &NamedRecord) -> String {
         let failed = record.steps.iter().find_map(|step| Some(format!("{} in {}", step.error?, step.name)));
         let longest =
             record.steps.iter().filter(|_| record.steps.len() > 1).max_by(|a, b| a.latency_ms.total_cmp(&b.latency_ms));

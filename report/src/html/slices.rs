@@ -2,7 +2,7 @@
 
 use mcpramp_model::measure::{Distribution, ErrorClass, Outcome, Record};
 
-use crate::{Point, Report, Stats};
+use crate::{NamedRecord, Point, Report, Stats};
 
 const FEW_POINTS: usize = 4;
 const FINE_SLICES: usize = 30;
@@ -52,7 +52,7 @@ fn from_records(report: &Report) -> Vec<Slice> {
             (|| records.iter().filter(|record| index_of(record.end_s()) == index), index as f64 * width);
         let successes = || ended().filter(|record| record.outcome == Outcome::Succeeded);
         let timed_out =
-            |record: &&Record<String>| record.steps.iter().find_map(|step| step.error) == Some(ErrorClass::Timeout);
+            |record: &&NamedRecord| record.steps.iter().find_map(|step| step.error) == Some(ErrorClass::Timeout);
         let times = successes()
             .chain(ended().filter(timed_out))
             .filter_map(|record| Some((record.latency_ms? * 1000.0).round() as u64));

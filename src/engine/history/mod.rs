@@ -151,7 +151,8 @@ impl Saving {
     /// The journal stays unless the report takes its place.
     pub(super) async fn finish(self, report: &Report) -> Result<(), Error> {
         let ([path, journal], _) = ([REPORT, JOURNAL].map(|file| self.folder.join(file)), self.journal.finish().await);
-        files::replace(&path, json_line(report).as_bytes()).map_err(|error| Error::unwritten(&path, error))?;
+        files::replace(&path, |sink| files::write_json(report, sink))
+            .map_err(|error| Error::unwritten(&path, error))?;
         write_entry(&self.folder, &Entry::of(report));
         _ = (fs::remove_file(journal), fs::remove_file(self.folder.join(LOCK)));
         Ok(())
