@@ -84,7 +84,7 @@ fn gates(input: &[u8]) {
         assert!(gate.limit.is_finite() && gate.allows(f64::MAX) != gate.allows(f64::MIN), "{gate:?}");
     }
     if let Ok(duration) = parse_duration(text) {
-        assert!(parse_duration(&show_duration(duration)).is_ok_and(|again| again.abs_diff(duration).as_micros() == 0));
+        assert_eq!(parse_duration(&show_duration(duration)), Ok(duration));
     }
     if let Ok(rate) = text.parse::<Rate>() {
         let is_near = |again: Rate| (again.as_per_second() - rate.as_per_second()).abs() < 1e-5;

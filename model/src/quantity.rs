@@ -125,7 +125,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, Mistake> {
 /// A duration in the form that [`parse_duration`] reads.
 pub fn show_duration(duration: Duration) -> String {
     if duration.subsec_nanos() != 0 && (1..60).contains(&duration.as_secs()) {
-        return format!("{}s", duration.as_secs_f64());
+        return format!("{duration:?}");
     }
     humantime::format_duration(duration).to_string().replace(' ', "")
 }
@@ -219,7 +219,7 @@ mod tests {
 
     #[test]
     fn durations_read_back_what_they_show() {
-        for typed in ["1m30s", "1.5s", "250ms", "2h", "0s"] {
+        for typed in ["1m30s", "1.5s", "1.281s", "250ms", "2h", "0s"] {
             assert_eq!(show_duration(parse_duration(typed).unwrap()), typed);
         }
         assert_eq!(parse_duration("10").unwrap_err().cause, "`10` has no unit");

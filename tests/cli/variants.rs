@@ -79,11 +79,12 @@ fn a_hosts_configuration_may_have_comments() {
 }
 
 #[test]
-fn a_character_that_cannot_be_seen_is_named() {
+fn what_cannot_be_seen_in_a_file_is_named() {
     let bench = Bench::new();
     for (text, cause) in [
         ("steps:\n\u{a0}\u{a0}- tool: echo\n", "a.yaml:2:1: the line has a no-break space"),
         ("name:\u{a0}x\nsteps: []\n", "no-break space"),
+        ("\u{feff}# Nothing yet\n\n", "it is empty"),
         ("steps:\n\t- tool: echo\n", "indented with a tab"),
     ] {
         bench.write("a.yaml", text);

@@ -24,6 +24,10 @@ pub(super) struct YamlFile<Keys> {
 impl<Keys: DeserializeOwned> YamlFile<Keys> {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
         let text = files::read_text(path)?;
+        // It would read as a scenario that leaves all to the defaults.
+        if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---") {
+            return Err(Error::Input(Mistake::new("it is empty", "Check that it was saved.").at(path.display())));
+        }
         let options = serde_saphyr::options! {
             strict_booleans: true,
             leading_zero_numbers_as_strings: true,
