@@ -86,10 +86,9 @@ async fn plan(scenario: Scenario, recruiting: Recruiting<'_>) -> Result<(Fleet, 
         let under_load = plan.workflows.iter().flat_map(|workflow| {
             workflow.steps.iter().map(|step| (step, workflow.table.map(|table| &plan.tables[table])))
         });
-        let redactor = plan.context.secrets.redactor();
         let warnings = once
             .chain(under_load)
-            .filter_map(|(step, rows)| schemas::preflight(step, rows, discovery, &redactor).transpose());
+            .filter_map(|(step, rows)| schemas::preflight(step, rows, discovery, &plan.context).transpose());
         plan.warnings = warnings.collect::<Result<_, _>>()?;
     }
     Ok((fleet, plan, discovery))

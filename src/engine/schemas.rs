@@ -2,10 +2,11 @@
 //! with HTTP 200. Nothing is ever fetched: a schema that refers to another document cannot be used.
 
 use jsonschema::Validator;
+use mcpramp_model::context::Context;
 use mcpramp_model::discovery::Discovery;
 use mcpramp_model::mistake::{Mistake, is_misspelling, suggest};
 use mcpramp_model::rows::Rows;
-use mcpramp_model::secrets::{Redactor, Secrets};
+use mcpramp_model::secrets::Secrets;
 use mcpramp_model::step::{Action, Input, Step};
 use mcpramp_model::template::{Template, Values, Variable};
 use mcpramp_model::tool::Tool;
@@ -60,13 +61,14 @@ pub(super) fn preflight(
     step: &Step,
     rows: Option<&Rows>,
     discovery: &Discovery,
-    redactor: &Redactor,
+    context: &Context,
 ) -> Result<Option<String>, Error> {
     let (name, schema) = match step.action() {
         Some(Action::Tool { name, .. }) => (name, discovery.tool(name).map_err(Error::Usage)?.input_schema().clone()),
         Some(Action::Prompt { name }) => (name, prompt_schema(discovery.prompt(name).map_err(Error::Usage)?)),
         _ => return Ok(None),
     };
+    let redactor = context.secrets.redactor();
     // Redaction comes before anything is cut.
     let safe = |text: &str| clipped(&redactor.redact(text), 400);
     let validator = match compile(&schema) {
@@ -96,12 +98,15 @@ pub(super) fn preflight(
         if let Some((problem, hint)) = refusal {
             let mut own = Secrets::default();
             own.add_named_in(&arguments);
+            let row = rows.zip(row);
+            Values { row: row.map_or(&[], |(rows, index)| rows.get(index)), ..Values::default() }
+                .add_secrets(&context.tokens, &mut own);
             let mistake = Mistake::new(
                 safe(&own.redactor().redact(&format!("the arguments do not fit the schema of `{name}`: {problem}"))),
                 safe(&format!("{hint}Mend the arguments, or send them anyway with --no-validate.")),
             );
             return Err(match row {
-                Some(row) => Error::Input(mistake.at(row)),
+                Some((rows, index)) => Error::Input(mistake.at(rows.place(index))),
                 None => Error::Usage(mistake.pointing_at(step.position)),
             });
         }
@@ -139,8 +144,8 @@ fn may_be_a_captures(error: &jsonschema::ValidationError<'_>, template: &Templat
     })
 }
 
-/// Inputs from all over the run, each with its place in a file if it has one.
-fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>) -> impl Iterator<Item = (Option<String>, Vec<u8>)> + 'a {
+/// Inputs from all over the run, each with the index of its row if it has one.
+fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>) -> impl Iterator<Item = (Option<usize>, Vec<u8>)> + 'a {
     let uses_row =
         step.input == Some(Input::Row) || step.variables().any(|variable| matches!(variable, Variable::Column(_)));
     let rows = rows.filter(|_| uses_row);
@@ -152,7 +157,7 @@ fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>) -> impl Iterator<Item = (O
             Some(template) => template.render(&Values { n, row, ..Values::default() }, &mut json).ok()?,
             None => json.extend(row),
         }
-        Some((rows.map(|rows| rows.place(n as usize)), json))
+        Some((rows.map(|_| n as usize), json))
     })
 }
 

@@ -96,10 +96,7 @@ impl Visit {
                     if let Some(Sequel::Sweep(sweep)) = &mut walk.sequel { Some(&mut sweep.remove) } else { None };
                 for step in walk.steps.iter_mut().chain(remove) {
                     discovery.complete(step, target).map_err(Error::Usage)?;
-                    if validates
-                        && let Some(warning) =
-                            schemas::preflight(step, None, &discovery, &self.context.secrets.redactor())?
-                    {
+                    if validates && let Some(warning) = schemas::preflight(step, None, &discovery, &self.context)? {
                         tracing::warn!("{warning}");
                     }
                 }

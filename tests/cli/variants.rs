@@ -28,9 +28,14 @@ fn a_table_with_a_title_and_spaces_sends_its_cells_as_the_schema_asks() {
 /// Its tool `find` has only optional arguments, and quotes those that it gets.
 fn lenient_server() -> Scripted {
     Scripted::start(|exchange| {
-        let schema =
-            json!({"type": "object", "properties": {"q": {}, "password": {"type": "string", "maxLength": 12}}});
-        let text = format!("no luck with {}", exchange.request.body["params"]["arguments"]["password"]);
+        let schema = json!({"type": "object", "properties": {"q": {"maxLength": 12}, "password": {"type": "string", "maxLength": 12}}});
+        let text = format!(
+            "no luck with {}",
+            exchange.request.body["params"]["arguments"]
+                .as_object()
+                .and_then(|all| all.values().next_back())
+                .unwrap_or_default()
+        );
         let result = match exchange.rpc_method() {
             "tools/list" => json!({"tools": [{"name": "find", "inputSchema": schema}]}),
             "tools/call" => json!({"isError": true, "content": [{"type": "text", "text": text}]}),
@@ -54,7 +59,7 @@ fn rows_without_their_header_are_refused_though_every_argument_is_optional() {
 fn a_column_of_passwords_and_a_key_in_the_path_reach_no_output() {
     let (bench, server, key) = (Bench::new(), lenient_server(), "c2VjcmV0LWluLXRoZS1wYXRo");
     let url = format!("{}/{key}/mcp", server.origin());
-    bench.write("a.yaml", "data: rows.csv\nsteps: [{tool: find, args: {password: '${row.password}'}}]");
+    bench.write("a.yaml", "data: rows.csv\nsteps: [{tool: find, args: {q: '${row.password}'}}]");
     for (password, code) in [("hush-hush", 2), ("hush-hush-for-too-long", 6)] {
         bench.write("rows.csv", format!("q,password\n007,{password}\n"));
         for what in ["--tool find --args-file rows.csv", "a.yaml"] {
