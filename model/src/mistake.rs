@@ -26,6 +26,10 @@ impl Mistake {
         Self::new(format!("there are too many {things}"), format!("The limit is {limit}."))
     }
 
+    pub(crate) fn not_json(error: &serde_json::Error, remedy: &str) -> Self {
+        Self::new(format!("line {}, column {}: {}", error.line(), error.column(), json_complaint(error)), remedy)
+    }
+
     /// Keeps a position that it already has, which is the more exact.
     pub fn pointing_at(self, position: Option<Position>) -> Self {
         Self { position: self.position.or(position), ..self }

@@ -26,7 +26,7 @@ mod try_once;
 mod ui;
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use mcpramp::engine::{Error, block_on};
@@ -103,12 +103,10 @@ pub(crate) fn main() -> Exit {
     match Cli::command().try_get_matches_from(words).and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)))
     {
         Ok((cli, matches)) => cli.execute(&matches).unwrap_or_else(|error| complain(&error)),
-        Err(message) => match message.print() {
+        Err(message) => match output::printed(message.print()) {
             _ if message.use_stderr() => Exit::Usage,
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                complain(&Error::system("cannot write to stdout", error))
-            }
-            _ => Exit::Passed,
+            Err(error) => complain(&error),
+            Ok(()) => Exit::Passed,
         },
     }
 }

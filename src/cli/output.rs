@@ -215,9 +215,13 @@ pub(super) fn print_as(document: &(impl Serialize + Display), json: bool) -> Res
     print(&if json { json_line(document) } else { fitted(document, io::stdout()) })
 }
 
-/// A reader that has gone away, as `head` does, is no error.
 pub(super) fn print(text: &str) -> Result<(), Error> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+    printed(io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()))
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+pub(super) fn printed(outcome: io::Result<()>) -> Result<(), Error> {
+    match outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::system("cannot write to stdout", error)),
         _ => Ok(()),
     }

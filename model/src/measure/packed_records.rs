@@ -50,11 +50,15 @@ struct PackedStep {
     message: Option<String>,
 }
 
+fn micros_of_seconds(seconds: f64) -> i64 {
+    (seconds * 1e6).round() as i64
+}
+
 fn pack(record: &Record) -> PackedRecord {
-    let (of_seconds, of_millis) = (|s: f64| (s * 1e6).round() as i64, |ms: f64| (ms * 1e3).round() as u64);
+    let of_millis = |ms: f64| (ms * 1e3).round() as u64;
     let step = |step: &RecordedStep| PackedStep {
         step: step.name as u32,
-        due_us: of_seconds(step.due_s),
+        due_us: micros_of_seconds(step.due_s),
         latency_us: of_millis(step.latency_ms),
         error: step.error.map(|class| class.to_string()),
         message: step.message.as_deref().map(String::from),
@@ -62,7 +66,7 @@ fn pack(record: &Record) -> PackedRecord {
     PackedRecord {
         n: record.n,
         workflow: record.workflow as u32,
-        due_us: of_seconds(record.due_s),
+        due_us: micros_of_seconds(record.due_s),
         outcome: OUTCOMES.iter().position(|outcome| *outcome == record.outcome).unwrap_or_default() as u32,
         latency_us: record.latency_ms.map(of_millis),
         trace_id: record.trace_id.map(String::from),
@@ -124,7 +128,7 @@ impl PackedRecords {
     /// Leaves this many of those that were due first.
     pub(super) fn keep_earliest(&mut self, most: usize) {
         if self.count > most {
-            let turn = |record: &Record| ((record.due_s * 1e6).round() as i64, record.n);
+            let turn = |record: &Record| (micros_of_seconds(record.due_s), record.n);
             let first_left_out = *Vec::from_iter(self.iter().map(|record| turn(&record))).select_nth_unstable(most).1;
             *self = self.iter().filter(|record| turn(record) < first_left_out).collect();
         }

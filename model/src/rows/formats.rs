@@ -3,12 +3,12 @@
 use serde_json::value::RawValue;
 
 use super::Rows;
-use crate::mistake::{Mistake, json_complaint};
+use crate::mistake::Mistake;
 
 const JSON_REMEDY: &str = r#"Put one JSON object on each line, like {"query": "tea"}, or all of them in one array."#;
 
 fn not_json(error: &serde_json::Error) -> Mistake {
-    Mistake::new(format!("line {}, column {}: {}", error.line(), error.column(), json_complaint(error)), JSON_REMEDY)
+    Mistake::not_json(error, JSON_REMEDY)
 }
 
 impl Rows {

@@ -50,7 +50,7 @@ impl Layout {
 
 /// The reader would let a quote that was meant as text swallow characters, or whole rows.
 fn check_quotes(record: &str, separator: u8, line_number: u32) -> Result<(), Mistake> {
-    #[derive(Clone, Copy, PartialEq)]
+    #[derive(Clone, Copy)]
     enum Within {
         Start,
         Bare,
@@ -165,6 +165,13 @@ impl Header {
 }
 
 impl Rows {
+    /// Keeps the first of each column. The cells are those of the row that is pushed next.
+    fn note_ambiguous_numbers<'a>(&mut self, cells: impl Iterator<Item = Cow<'a, str>>) {
+        for (column, cell) in cells.enumerate().filter(|(_, cell)| is_ambiguous_number(cell)) {
+            self.ambiguous_numbers.entry(column).or_insert_with(|| (self.ends.len(), cell.into()));
+        }
+    }
+
     pub(super) fn read_csv(&mut self, text: &str) -> Result<(), Mistake> {
         self.is_untyped = true;
         let Layout { separator, mut titles } = Layout::of(text);
@@ -184,9 +191,8 @@ impl Rows {
                 None => header.insert(Header::new(&record, number)?).check_size(text)?,
                 Some(header) => {
                     header.check_width(&record, number)?;
-                    let cells = header.cells(&record).take_while(|_| separator == b';');
-                    for (column, cell) in cells.enumerate().filter(|(_, cell)| is_ambiguous_number(cell)) {
-                        self.ambiguous_numbers.entry(column).or_insert_with(|| (self.ends.len(), cell.into()));
+                    if separator == b';' {
+                        self.note_ambiguous_numbers(header.cells(&record));
                     }
                     self.push(number, |line| header.write_json(&record, line));
                 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::limits;
-use crate::mistake::{Mistake, Position, json_complaint};
+use crate::mistake::{Mistake, Position};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
@@ -49,12 +49,7 @@ impl Text {
 impl Node {
     pub fn json_object(source: &str) -> Result<Self, Mistake> {
         const REMEDY: &str = r#"Write a JSON object, with variables inside its strings, like '{"q":"item-${n}"}'."#;
-        let not_json = |error: serde_json::Error| {
-            Mistake::new(
-                format!("line {}, column {}: {}", error.line(), error.column(), json_complaint(&error)),
-                REMEDY,
-            )
-        };
+        let not_json = |error| Mistake::not_json(&error, REMEDY);
         match Self::from_raw(serde_json::from_str(source).map_err(not_json)?, limits::DEPTH).map_err(not_json)? {
             object @ Self::Map(_) => Ok(object),
             _ => Err(Mistake::new("it is not a JSON object", REMEDY)),

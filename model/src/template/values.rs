@@ -86,7 +86,9 @@ impl Values<'_> {
     pub fn add_secrets(&self, tokens: &[Variable], secrets: &mut Secrets) {
         tokens.iter().for_each(|token| _ = self.with(token, |json| secrets.add(&plain_text(json))));
         // A row that is sent whole has no variables.
-        secrets.add_named_in(&serde_json::from_slice(self.row).unwrap_or_default());
+        if !self.row.is_empty() {
+            secrets.add_named_in(&serde_json::from_slice(self.row).unwrap_or_default());
+        }
     }
 }
 
