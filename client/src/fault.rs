@@ -26,6 +26,7 @@ pub struct Fault {
 }
 
 impl Fault {
+    #[cold]
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
         Self { class, message: message.into(), data: None, remedy: None, head: None }
     }
@@ -41,6 +42,7 @@ impl Fault {
     }
 
     /// For the secrets that the caller does not know of, because they were obtained on the way.
+    #[cold]
     pub fn masked(mut self, secrets: &Secrets) -> Self {
         if !secrets.is_empty() {
             self.message = secrets.redactor().redact(&self.message).into();
@@ -48,19 +50,23 @@ impl Fault {
         self
     }
 
+    #[cold]
     pub(crate) fn protocol(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Protocol, message)
     }
 
+    #[cold]
     pub(crate) fn connect(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Connect, message)
     }
 
+    #[cold]
     pub(crate) fn too_large() -> Self {
         Self::new(ErrorClass::TooLarge, format!("the reply is over the limit of {} MiB", limits::REPLY_BYTES >> 20))
     }
 
     /// A shortage on this machine is never charged to the target.
+    #[cold]
     pub(crate) fn io(attempt: impl std::fmt::Display, error: &io::Error) -> Self {
         let is_shortage = matches!(
             Errno::from_io_error(error),

@@ -18,6 +18,8 @@ pub const DATA_BYTES: u64 = 1 << 30;
 /// Of rows as agents get them, in which each cell has the name of its column.
 pub const TABLE_BYTES: u64 = 2 * DATA_BYTES;
 pub const REPLY_BYTES: usize = 64 << 20;
+/// In a member of an MCP result. The JSON reader sets it.
+pub const RESULT_DEPTH: usize = 200;
 pub const LIST_PAGES: usize = 10_000;
 /// Of a call that keeps asking for input.
 pub const INPUT_ROUNDS: usize = 100;

@@ -1,7 +1,9 @@
 //! JSON-RPC messages from a server, read and classed. No I/O.
 
+use std::borrow::Cow;
 use std::time::Instant;
 
+use jiter::Jiter;
 use mcpramp_model::answers::Answers;
 use mcpramp_model::content;
 use mcpramp_model::measure::ErrorClass;
@@ -9,6 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::json::{Flaw, each_item, mend_surrogates, optional, raw};
 use super::outline::{Content, Outline, ResultType};
 use crate::call_log::{Keep, TransportLog};
 use crate::fault::Fault;
@@ -33,29 +36,16 @@ impl Answer {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = "a JSON-RPC message")]
+#[derive(Default)]
 pub(super) struct Message<'a> {
-    #[serde(skip)]
-    text: &'a str,
-    #[serde(borrow)]
-    jsonrpc: Option<&'a RawValue>,
-    #[serde(borrow)]
-    id: Option<&'a RawValue>,
+    /// This, the id and the parameters are as they were written.
+    text: &'a [u8],
+    is_json_rpc: bool,
+    id: Option<&'a [u8]>,
     method: Option<String>,
-    #[serde(borrow)]
-    params: Option<&'a RawValue>,
-    #[serde(borrow)]
-    result: Option<Outline<'a>>,
-    error: Option<Box<RpcError>>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an error with a code")]
-struct RpcError {
-    code: i64,
-    message: Option<Box<RawValue>>,
-    data: Option<Box<RawValue>>,
+    params: Option<&'a [u8]>,
+    result: Option<Outline>,
+    error: Option<Box<Fault>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -66,33 +56,44 @@ pub(super) enum Kind {
 }
 
 /// Passes on the message in `bytes`; or each of them if it is a batch, which 2025-03-26 allows.
-pub(super) fn read<'a>(bytes: &'a [u8], mut each: impl FnMut(Message<'a>)) -> Result<(), Fault> {
-    let text = str::from_utf8(bytes).map_err(|_| Fault::protocol("the reply is not UTF-8"))?.trim_ascii_start();
-    let unreadable = |error| Fault::protocol(format!("the reply is not valid ({error}): {text}"));
-    let mut one = |text: &'a str| serde_json::from_str(text).map(|message| each(Message { text, ..message }));
-    if text.starts_with('[') {
-        let batch: Vec<&RawValue> = serde_json::from_str(text).map_err(unreadable)?;
-        return batch.into_iter().try_for_each(|message| one(message.get())).map_err(unreadable);
-    }
-    one(text).map_err(unreadable)
+pub(super) fn read(bytes: &[u8], mut each: impl FnMut(Message<'_>)) -> Result<(), Fault> {
+    let text = simdutf8::basic::from_utf8(bytes).map_err(|_| Fault::protocol("the reply is not UTF-8"))?;
+    read_text(text.trim_ascii_start(), &mut each)
 }
 
-/// Half a surrogate pair is valid JSON, but no Rust string can hold it. It becomes U+FFFD, as it would in UTF-8.
-fn tree(json: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(json).or_else(|_| {
-        let unit_at = |rest: &str| u16::from_str_radix(rest.strip_prefix("\\u")?.get(..4)?, 16).ok();
-        let (mut mended, mut rest) = (String::new(), json);
-        while let Some((before, escape)) = rest.find('\\').map(|at| rest.split_at(at)) {
-            let (length, is_whole) = match (unit_at(escape), escape.get(6..).and_then(unit_at)) {
-                (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, true),
-                (Some(0xd800..0xe000), _) => (6, false),
-                _ => (escape.ceil_char_boundary(2), true),
-            };
-            mended.extend([before, if is_whole { &escape[..length] } else { "\u{fffd}" }]);
-            rest = &escape[length..];
-        }
-        serde_json::from_str(&(mended + rest))
+fn read_text(text: &str, each: &mut dyn FnMut(Message<'_>)) -> Result<(), Fault> {
+    let read = if text.starts_with('[') {
+        read_batch(text.as_bytes(), each)
+    } else {
+        Message::read(text.as_bytes()).map(&mut *each)
+    };
+    read.or_else(|flaw| match mend_surrogates(text) {
+        Some(mended) => read_text(&mended, each),
+        None => Err(Fault::protocol(format!("the reply is not valid ({flaw}): {text}"))),
     })
+}
+
+#[cold]
+fn read_batch(text: &[u8], each: &mut dyn FnMut(Message<'_>)) -> Result<(), Flaw> {
+    let (mut json, mut batch) = (Jiter::new(text), Vec::new());
+    each_item(&mut json, |json| raw(json).map(|message| batch.push(message)))?;
+    json.finish()?;
+    batch.into_iter().try_for_each(|message| Message::read(message).map(&mut *each))
+}
+
+#[cold]
+fn read_error(json: &mut Jiter<'_>) -> Result<Box<Fault>, Flaw> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "an error with a code")]
+    struct RpcError {
+        code: i64,
+        message: Option<Box<RawValue>>,
+        data: Option<Box<RawValue>>,
+    }
+    let RpcError { code, message, data } = serde_json::from_slice(raw(json)?)?;
+    let [message, data] = [message, data].map(|json| serde_json::from_str::<Value>(json?.get()).ok());
+    let message = message.as_ref().and_then(Value::as_str).unwrap_or_default();
+    Ok(Box::new(Fault { data: data.map(Box::new), ..Fault::new(ErrorClass::JsonRpc(code), message) }))
 }
 
 /// The id of a response of which only the two ends were kept. Servers write it before the result, or after it.
@@ -124,7 +125,26 @@ pub(super) fn answer_in_task(mut state: Value, poll: Answer, keep: Keep) -> Resu
     outcome
 }
 
-impl Message<'_> {
+impl<'a> Message<'a> {
+    fn read(text: &'a [u8]) -> Result<Self, Flaw> {
+        let json = &mut Jiter::new(text);
+        let (mut message, mut member) = (Self { text, ..Self::default() }, json.next_object()?);
+        while let Some(name) = member {
+            match name {
+                "jsonrpc" => message.is_json_rpc = raw(json)? == br#""2.0""#,
+                "id" => message.id = optional(json, raw)?,
+                "method" => message.method = optional(json, |json| json.next_str().map(String::from))?,
+                "params" => message.params = optional(json, raw)?,
+                "result" => message.result = optional(json, Outline::read)?,
+                "error" => message.error = optional(json, read_error)?,
+                _ => json.next_skip()?,
+            }
+            member = json.next_key()?;
+        }
+        json.finish()?;
+        Ok(message)
+    }
+
     pub(super) fn kind(&self) -> Kind {
         // A server's requests have ids of their own, which may equal ours, so the method decides.
         match (&self.method, self.id) {
@@ -136,19 +156,16 @@ impl Message<'_> {
 
     /// Whether this has the marks of JSON-RPC, and is not just any JSON such as a log line.
     pub(super) fn is_json_rpc(&self) -> bool {
-        self.jsonrpc.is_some_and(|version| version.get() == "\"2.0\"")
+        self.is_json_rpc
     }
 
     /// The id as it was written: `7` is not `"7"`.
     pub(super) fn id(&self) -> &str {
-        self.id.map_or("null", RawValue::get)
+        self.id.and_then(|id| str::from_utf8(id).ok()).unwrap_or("null")
     }
 
     pub(super) fn error(&mut self) -> Option<Fault> {
-        let RpcError { code, message, data } = *self.error.take()?;
-        let [message, data] = [message, data].map(|json| tree(json?.get()).ok());
-        let message = message.as_ref().and_then(Value::as_str).unwrap_or_default();
-        Some(Fault { data: data.map(Box::new), ..Fault::new(ErrorClass::JsonRpc(code), message) })
+        self.error.take().map(|fault| *fault)
     }
 
     /// Reads this as the response to the request with the id `asked`.
@@ -158,12 +175,12 @@ impl Message<'_> {
             return Err(fault);
         }
         let (true, Some(outline)) = (self.is_json_rpc(), self.result.take()) else {
-            return Err(Fault::protocol(format!("the reply is not a JSON-RPC response: {}", self.text)));
+            return Err(Fault::protocol(format!("the reply is not a JSON-RPC response: {}", self.text())));
         };
         if self.id().parse() != Ok(asked) {
             return Err(Fault::protocol(format!("the response has the id {}, but the request had {asked}", self.id())));
         }
-        if outline.is_error == Some(true) {
+        if outline.is_error {
             return Err(self.tool_error(keeps_result));
         }
         let (result_type, content, bytes) = (outline.result_type(), outline.content(), self.text.len() as u64);
@@ -184,22 +201,27 @@ impl Message<'_> {
         })
     }
 
+    fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.text)
+    }
+
     fn result_tree(&self) -> Result<Value, Fault> {
-        let mut message =
-            tree(self.text).map_err(|error| Fault::protocol(format!("the result cannot be read: {error}")))?;
+        let mut message = serde_json::from_slice::<Value>(self.text)
+            .map_err(|error| Fault::protocol(format!("the result cannot be read: {error}")))?;
         let result = message.get_mut("result").filter(|result| result.is_object());
         result.map(Value::take).ok_or_else(|| Fault::protocol("the result is not an object"))
     }
 
+    #[cold]
     fn tool_error(&self, keeps_result: bool) -> Fault {
-        let Ok(result) = self.result_tree() else { return Fault::new(ErrorClass::ToolError, self.text) };
+        let Ok(result) = self.result_tree() else { return Fault::new(ErrorClass::ToolError, self.text()) };
         let texts: Vec<_> = content::texts(&result).collect();
         let message = if texts.is_empty() { result.to_string() } else { texts.join(" ") };
         Fault { data: keeps_result.then(|| Box::new(result)), ..Fault::new(ErrorClass::ToolError, message) }
     }
 
     fn params(&self) -> Value {
-        self.params.and_then(|params| tree(params.get()).ok()).unwrap_or_default()
+        self.params.and_then(|params| serde_json::from_slice(params).ok()).unwrap_or_default()
     }
 
     /// Our progress tokens are the ids of their requests.
@@ -228,6 +250,8 @@ impl Message<'_> {
 
 #[cfg(test)]
 mod tests {
+    use mcpramp_model::limits;
+
     use super::*;
 
     fn answer(members: &str) -> Result<Answer, Fault> {
@@ -296,14 +320,29 @@ mod tests {
 
     #[test]
     fn half_a_surrogate_pair_is_no_obstacle() {
-        assert_eq!(
-            tree(r#"["\ud83d\ude00 \\ud83d \ud83d", "\ude00é"]"#).unwrap(),
-            json!(["😀 \\ud83d \u{fffd}", "\u{fffd}é"])
-        );
+        let texts = r#"[{"text":"\ud83d\ude00 \\ud83d \ud83d"},{"text":"\ude00é"}]"#;
+        let (text, mut answers) = (format!(r#"{{"jsonrpc":"2.0","id":7,"result":{{"content":{texts}}}}}"#), Vec::new());
+        for text in [format!(r#"[{{"method":"a"}},{text}]"#), text.clone()] {
+            read(text.as_bytes(), |message| answers.push(message.into_answer(7, true, Instant::now()).ok())).unwrap();
+        }
+        let [None, Some(_), Some(answer_alone)] = &answers[..] else { panic!("{answers:?}") };
+        let mended = json!({"content": [{"text": "😀 \\ud83d \u{fffd}"}, {"text": "\u{fffd}é"}]});
+        assert_eq!(answer_alone.result.as_deref(), Some(&mended));
+        assert_eq!((answer_alone.bytes, answer_alone.content.unwrap().text_bytes), (text.len() as u64, 20));
         assert_eq!(
             answer(r#""id":7,"error":{"code":1,"message":"cut \ud83d"}"#).unwrap_err().class,
             ErrorClass::JsonRpc(1)
         );
+    }
+
+    #[test]
+    fn a_member_of_a_result_may_nest_as_deep_as_the_limit() {
+        let nested =
+            |depth| format!(r#""id":7,"result":{{"structuredContent":{}1{}}}"#, "[".repeat(depth), "]".repeat(depth));
+        assert!(answer(&nested(limits::RESULT_DEPTH)).is_ok());
+        assert_eq!(answer(&nested(limits::RESULT_DEPTH + 1)).unwrap_err().class, ErrorClass::Protocol);
+        let resources = format!(r#""id":7,"result":{{"content":[{}]}}"#, r#"{"resource":"#.repeat(100_000));
+        assert_eq!(answer(&resources).unwrap_err().class, ErrorClass::Protocol);
     }
 
     #[test]

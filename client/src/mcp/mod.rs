@@ -4,6 +4,7 @@ mod client;
 mod dialect;
 mod discovery;
 mod endpoint;
+mod json;
 mod link;
 mod mailbox;
 mod message;

@@ -1,33 +1,24 @@
 //! What is read from every result. All else is skipped without being built.
 
-use std::fmt;
-use std::marker::PhantomData;
-
+use jiter::Jiter;
 use mcpramp_model::content::decoded_size;
-use serde::de::{Error, IgnoredAny, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a result object")]
-pub(super) struct Outline<'a> {
+use super::json::{Flaw, each_item, optional, raw, string_length};
+
+#[derive(Default)]
+pub(super) struct Outline {
     result_type: Option<ResultType>,
-    pub(super) is_error: Option<bool>,
+    pub(super) is_error: bool,
     pub(super) next_cursor: Option<String>,
     /// Where 2025-11-25 puts the handle of a task.
-    task: Option<IgnoredAny>,
-    #[serde(alias = "contents")]
-    content: Option<Sum<Block>>,
-    messages: Option<Sum<PromptMessage>>,
-    #[serde(borrow)]
-    structured_content: Option<&'a RawValue>,
-    #[serde(borrow, alias = "resources", alias = "resourceTemplates", alias = "prompts")]
-    tools: Option<&'a RawValue>,
+    has_task: bool,
+    /// Of content blocks, of a resource's contents, or of a prompt's messages.
+    blocks: Option<Content>,
+    /// Of structured content, or of the items of a list.
+    json_bytes: Option<usize>,
 }
 
-/// Any other type makes a result invalid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ResultType {
     Complete,
     InputRequired,
@@ -49,103 +40,88 @@ impl std::ops::AddAssign for Content {
     }
 }
 
-impl Outline<'_> {
+impl Outline {
+    pub(super) fn read(json: &mut Jiter<'_>) -> Result<Self, Flaw> {
+        let (mut outline, mut member) = (Self::default(), json.next_object()?);
+        while let Some(name) = member {
+            match name {
+                "resultType" => outline.result_type = optional(json, read_result_type)?,
+                "isError" => outline.is_error = optional(json, Jiter::next_bool)? == Some(true),
+                "nextCursor" => outline.next_cursor = optional(json, |json| json.next_str().map(String::from))?,
+                "task" => outline.has_task = optional(json, Jiter::next_skip)?.is_some(),
+                "content" | "contents" => outline.add_blocks(json, |json| read_block(json, false))?,
+                "messages" => outline.add_blocks(json, read_prompt_message)?,
+                "structuredContent" | "tools" | "resources" | "resourceTemplates" | "prompts" => {
+                    outline.json_bytes = optional(json, raw)?.map(<[u8]>::len).or(outline.json_bytes);
+                }
+                _ => json.next_skip()?,
+            }
+            member = json.next_key()?;
+        }
+        Ok(outline)
+    }
+
+    fn add_blocks(
+        &mut self,
+        json: &mut Jiter<'_>,
+        read_item: impl Fn(&mut Jiter<'_>) -> Result<Content, Flaw>,
+    ) -> Result<(), Flaw> {
+        let read_list = |json: &mut Jiter<'_>| {
+            let sum = self.blocks.get_or_insert_default();
+            each_item(json, |json| read_item(json).map(|content| *sum += content))
+        };
+        optional(json, read_list).map(drop)
+    }
+
     pub(super) fn result_type(&self) -> ResultType {
-        let is_legacy_task =
-            self.task.is_some() && self.content.as_ref().is_none_or(|blocks| blocks.0 == Content::default());
+        let is_legacy_task = self.has_task && self.blocks.unwrap_or_default() == Content::default();
         self.result_type.unwrap_or(if is_legacy_task { ResultType::Task } else { ResultType::Complete })
     }
 
     /// `None` if the result has no content of any kind.
     pub(super) fn content(&self) -> Option<Content> {
-        let blocks = self.content.as_ref().map(|blocks| blocks.0).or(self.messages.as_ref().map(|messages| messages.0));
         // Servers repeat structured content as text, and a model is given only one of the two.
-        match self.structured_content.or(self.tools).filter(|_| blocks.is_none_or(|blocks| blocks.text_bytes == 0)) {
-            Some(json) => Some(Content { text_bytes: json.get().len() as u64, ..blocks.unwrap_or_default() }),
-            None => blocks,
+        match self.json_bytes.filter(|_| self.blocks.is_none_or(|blocks| blocks.text_bytes == 0)) {
+            Some(bytes) => Some(Content { text_bytes: bytes as u64, ..self.blocks.unwrap_or_default() }),
+            None => self.blocks,
         }
     }
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = "a content block")]
-struct Block {
-    text: Option<Length>,
-    #[serde(alias = "blob")]
-    data: Option<Length>,
-    resource: Option<Box<Block>>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a prompt's message")]
-struct PromptMessage {
-    content: Block,
-}
-
-impl From<Block> for Content {
-    fn from(block: Block) -> Self {
-        let [text, base64] = [block.text, block.data].map(|length| length.map_or(0, |length| length.0));
-        block
-            .resource
-            .map_or(Self { text_bytes: text as u64, media_bytes: decoded_size(base64) }, |resource| (*resource).into())
+fn read_result_type(json: &mut Jiter<'_>) -> Result<ResultType, Flaw> {
+    match json.next_str()? {
+        "complete" => Ok(ResultType::Complete),
+        "input_required" => Ok(ResultType::InputRequired),
+        "task" => Ok(ResultType::Task),
+        _ => Err("its resultType is unknown".into()),
     }
 }
 
-impl From<PromptMessage> for Content {
-    fn from(message: PromptMessage) -> Self {
-        message.content.into()
-    }
-}
-
-/// The content of all the items of a list.
-struct Sum<Item>(Content, PhantomData<Item>);
-
-impl<'de, Item: Deserialize<'de> + Into<Content>> Deserialize<'de> for Sum<Item> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self(Content::default(), PhantomData))
-    }
-}
-
-impl<'de, Item: Deserialize<'de> + Into<Content>> Visitor<'de> for Sum<Item> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(item) = items.next_element::<Item>()? {
-            self.0 += item.into();
+/// A resource that is embedded in a block has the members of a block, and embeds none itself.
+fn read_block(json: &mut Jiter<'_>, is_embedded: bool) -> Result<Content, Flaw> {
+    let (mut content, mut resource, mut member) = (Content::default(), None, json.next_object()?);
+    while let Some(name) = member {
+        match name {
+            "text" => content.text_bytes = optional(json, string_length)?.unwrap_or(0) as u64,
+            "data" | "blob" => content.media_bytes = decoded_size(optional(json, string_length)?.unwrap_or(0)),
+            "resource" if !is_embedded => resource = optional(json, |json| read_block(json, true))?,
+            _ => json.next_skip()?,
         }
-        Ok(self)
+        member = json.next_key()?;
     }
+    Ok(resource.unwrap_or(content))
 }
 
-/// The length of a string once its escapes are undone.
-struct Length(usize);
-
-impl<'de> Deserialize<'de> for Length {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Read raw, which copies nothing. It also lets through the half of a surrogate pair that a JavaScript server
-        // leaves when it shortens a text.
-        let json = <&RawValue>::deserialize(deserializer)?.get();
-        let string =
-            json.strip_prefix('"').ok_or_else(|| D::Error::custom("a block's text or data is not a string"))?;
-        let (mut length, mut escape_end) = (string.len() - 1, 0);
-        for backslash in memchr::memchr_iter(b'\\', string.as_bytes()) {
-            if backslash >= escape_end {
-                let (written, meant) = match string[backslash + 1..].strip_prefix('u') {
-                    // Each half of a surrogate pair stands for two of its four bytes.
-                    Some(hex) => {
-                        (6, u32::from_str_radix(&hex[..4], 16).ok().and_then(char::from_u32).map_or(2, char::len_utf8))
-                    }
-                    None => (2, 1),
-                };
-                (length, escape_end) = (length - written + meant, backslash + written);
-            }
+fn read_prompt_message(json: &mut Jiter<'_>) -> Result<Content, Flaw> {
+    let (mut content, mut member) = (None, json.next_object()?);
+    while let Some(name) = member {
+        match name {
+            "content" => content = Some(read_block(json, false)?),
+            _ => json.next_skip()?,
         }
-        Ok(Self(length))
+        member = json.next_key()?;
     }
+    content.ok_or_else(|| "a prompt's message has no content".into())
 }
 
 #[cfg(test)]
@@ -157,7 +133,7 @@ mod tests {
     use super::*;
 
     fn content(result: &str) -> Option<(u64, u64)> {
-        serde_json::from_str::<Outline>(result)
+        Outline::read(&mut Jiter::new(result.as_bytes()))
             .unwrap()
             .content()
             .map(|content| (content.text_bytes, content.media_bytes))
@@ -170,8 +146,8 @@ mod tests {
             (r#"{"content":[{"type":"text","text":"abc"}],"structuredContent":{"result":"abc"}}"#, Some((3, 0))),
             (r#"{"content":[],"structuredContent":{"a":1}}"#, Some((7, 0))),
             (
-                r#"{"content":[{"type":"resource","resource":{"uri":"a:b","text":"cut \ud83d"}}],"isError":null}"#,
-                Some((6, 0)),
+                r#"{"content":[{"type":"resource","resource":{"uri":"a:b","text":"cut \ud83d\ude00"}}],"isError":null}"#,
+                Some((8, 0)),
             ),
             (r#"{"contents":[{"uri":"a:b","text":"ab"},{"uri":"a:c","blob":"AAAA"}]}"#, Some((2, 3))),
             (r#"{"messages":[{"role":"user","content":{"type":"text","text":"hello"}}]}"#, Some((5, 0))),
