@@ -32,18 +32,26 @@ pub(crate) struct Scratch {
 }
 
 impl Instance {
-    pub(crate) async fn run(self, pacer: &Pacer, session: Option<&Session>, scratch: &mut Scratch) -> Ending {
-        let (worker, cookies) = (&pacer.worker, Cookies::default());
-        let row = worker.row_sources[self.pick.workflow]
-            .map_or(&[][..], |source| source.row(&worker.plan, self.n, self.pick));
-        let n = worker.plan.first_number + self.n;
-        let values = Values { n, row, shared: &worker.plan.context.captured, own: Vec::new() };
-        let (Scratch { draft, steps }, trace_id) =
-            (scratch, pacer.recorder.borrow().keeper.trace_id(self.n, self.marks));
-        let mut state = State { values, cookies: &cookies, session, trace_id, draft };
-        let (range, mut sampler) =
-            (worker.step_ranges[self.pick.workflow].clone(), Sampler::new(pacer, self.is_warmup, steps));
-        worker.program.run(range, &pacer.executor, &mut state, self.due, &mut sampler).await
+    pub(crate) fn run(
+        self,
+        pacer: &Pacer,
+        session: Option<&Session>,
+        scratch: &mut Scratch,
+    ) -> impl Future<Output = Ending> {
+        #[inline(always)]
+        async move {
+            let (worker, cookies) = (&pacer.worker, Cookies::default());
+            let row = worker.row_sources[self.pick.workflow]
+                .map_or(&[][..], |source| source.row(&worker.plan, self.n, self.pick));
+            let n = worker.plan.first_number + self.n;
+            let values = Values { n, row, shared: &worker.plan.context.captured, own: Vec::new() };
+            let (Scratch { draft, steps }, trace_id) =
+                (scratch, pacer.recorder.borrow().keeper.trace_id(self.n, self.marks));
+            let mut state = State { values, cookies: &cookies, session, trace_id, draft };
+            let (range, mut sampler) =
+                (worker.step_ranges[self.pick.workflow].clone(), Sampler::new(pacer, self.is_warmup, steps));
+            worker.program.run(range, &pacer.executor, &mut state, self.due, &mut sampler).await
+        }
     }
 
     /// Setting the session up is timed apart: the first step is due that much later. Returns the session, to be closed.

@@ -254,19 +254,22 @@ impl Pacer {
         }
     }
 
-    async fn perform(&self, instance: Instance, seat: usize, scratch: &mut Scratch) -> Fate {
-        let (ending, own_session) = match self.worker.session_opener(instance.pick.workflow) {
-            None => (instance.run(self, self.worker.pooled_session(seat), scratch).await, None),
-            Some(client) => Box::pin(instance.run_in_own_session(self, client, scratch)).await,
-        };
-        self.record_ending(&instance, ending, &mut scratch.steps);
-        let mut left_at = ending.at;
-        if let Some(session) = own_session {
-            Box::pin(self.executor.close_session(&session)).await;
-            left_at = self.executor.clock.now();
+    fn perform(&self, instance: Instance, seat: usize, scratch: &mut Scratch) -> impl Future<Output = Fate> {
+        #[inline(always)]
+        async move {
+            let (ending, own_session) = match self.worker.session_opener(instance.pick.workflow) {
+                None => (instance.run(self, self.worker.pooled_session(seat), scratch).await, None),
+                Some(client) => Box::pin(instance.run_in_own_session(self, client, scratch)).await,
+            };
+            self.record_ending(&instance, ending, &mut scratch.steps);
+            let mut left_at = ending.at;
+            if let Some(session) = own_session {
+                Box::pin(self.executor.close_session(&session)).await;
+                left_at = self.executor.clock.now();
+            }
+            self.recorder.borrow_mut().leave(left_at, instance.pick.workflow);
+            ending.fate
         }
-        self.recorder.borrow_mut().leave(left_at, instance.pick.workflow);
-        ending.fate
     }
 
     fn record_offer(&self, instance: &Instance, now: Offset) {

@@ -116,49 +116,54 @@ impl CompiledStep {
     }
 
     /// Sends the drafted request. Returns the outcome, and when it was settled.
-    pub(crate) async fn send(
+    pub(crate) fn send(
         &self,
         index: usize,
         executor: &Executor,
         state: &mut State<'_>,
         due: Offset,
         log: &mut CallLog,
-    ) -> (Outcome, Offset) {
-        let input = self.input(state);
-        match (&self.call, state.session) {
-            (Call::Mcp(operation), Some(session)) => {
-                let traced = state.trace_id.map(|id| Box::new(operation.traced(&id.traceparent(index))));
-                let operation = traced.as_deref().unwrap_or(operation);
-                let looks_at_result = self.checks.is_some() || self.step.expect.tool_error;
-                if looks_at_result && log.keep == Keep::Nothing {
-                    log.keep = Keep::Result;
+    ) -> impl Future<Output = (Outcome, Offset)> {
+        #[inline(always)]
+        async move {
+            let input = self.input(state);
+            match (&self.call, state.session) {
+                (Call::Mcp(operation), Some(session)) => {
+                    let traced = state.trace_id.map(|id| Box::new(operation.traced(&id.traceparent(index))));
+                    let operation = traced.as_deref().unwrap_or(operation);
+                    let looks_at_result = self.checks.is_some() || self.step.expect.tool_error;
+                    if looks_at_result && log.keep == Keep::Nothing {
+                        log.keep = Keep::Result;
+                    }
+                    let (outcome, ended) = executor
+                        .attempt(&self.step, due, || session.call(operation, input, log), |reply| reply.completed_at)
+                        .await;
+                    (if looks_at_result { self.judge_result(outcome, &mut state.values) } else { outcome }, ended)
                 }
-                let (outcome, ended) = executor
-                    .attempt(&self.step, due, || session.call(operation, input, log), |reply| reply.completed_at)
-                    .await;
-                (if looks_at_result { self.judge_result(outcome, &mut state.values) } else { outcome }, ended)
+                (Call::Http(operation, _), _) => {
+                    let traced = state.trace_id.map(|id| Box::new(operation.traced(&id.traceparent(index))));
+                    let operation = traced.as_deref().unwrap_or(operation);
+                    let Draft { target, header_values, .. } = &*state.draft;
+                    let (target, is_shown) = (str::from_utf8(target).unwrap_or_default(), log.keep == Keep::Legs);
+                    let (outcome, ended) = executor
+                        .attempt(
+                            &self.step,
+                            due,
+                            || operation.send(target, header_values, input, state.cookies, log),
+                            ApiReply::completed_at,
+                        )
+                        .await;
+                    let judge = |reply| {
+                        let judged = self.judge_reply(&reply, &mut state.values);
+                        state.draft.reply = is_shown.then(|| Box::new(reply));
+                        judged
+                    };
+                    (outcome.and_then(judge), ended)
+                }
+                (Call::Mcp(_), None) => {
+                    (Outcome::Failed(Fault::new(ErrorClass::Generator, "there is no session")), due)
+                }
             }
-            (Call::Http(operation, _), _) => {
-                let traced = state.trace_id.map(|id| Box::new(operation.traced(&id.traceparent(index))));
-                let operation = traced.as_deref().unwrap_or(operation);
-                let Draft { target, header_values, .. } = &*state.draft;
-                let (target, is_shown) = (str::from_utf8(target).unwrap_or_default(), log.keep == Keep::Legs);
-                let (outcome, ended) = executor
-                    .attempt(
-                        &self.step,
-                        due,
-                        || operation.send(target, header_values, input, state.cookies, log),
-                        ApiReply::completed_at,
-                    )
-                    .await;
-                let judge = |reply| {
-                    let judged = self.judge_reply(&reply, &mut state.values);
-                    state.draft.reply = is_shown.then(|| Box::new(reply));
-                    judged
-                };
-                (outcome.and_then(judge), ended)
-            }
-            (Call::Mcp(_), None) => (Outcome::Failed(Fault::new(ErrorClass::Generator, "there is no session")), due),
         }
     }
 

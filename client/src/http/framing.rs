@@ -6,29 +6,32 @@ use std::time::Duration;
 use http::Method;
 use mcpramp_model::limits;
 
+use super::head::is_word;
 use super::{Head, Request};
 use crate::fault::Fault;
 
 const LONGEST_HEAD: usize = 256 << 10;
 const MOST_HEADERS: usize = 256;
 
-pub(super) fn encode(request: &Request<'_>, authority: &str, out: &mut Vec<u8>) {
-    let mut put = |bytes: &[u8]| out.extend_from_slice(bytes);
-    put(request.method.as_str().as_bytes());
-    put(b" ");
-    put(request.path.as_bytes());
-    put(b" HTTP/1.1\r\nhost: ");
-    put(authority.as_bytes());
-    put(b"\r\n");
-    request.headers.iter().for_each(|headers| put(headers.lines()));
-    let length: usize = request.body.iter().map(|part| part.len()).sum();
-    if length > 0 || [Method::POST, Method::PUT, Method::PATCH].contains(request.method) {
-        put(b"content-length: ");
-        put(itoa::Buffer::new().format(length).as_bytes());
-        put(b"\r\n");
-    }
-    put(b"\r\n");
-    request.body.iter().for_each(|part| put(part));
+/// `host_lines` is from [`host_lines`].
+pub(super) fn encode(request: &Request<'_>, host_lines: &str, out: &mut Vec<u8>) {
+    let (length, mut digits) = (request.body.iter().map(|part| part.len()).sum::<usize>(), itoa::Buffer::new());
+    let has_body = length > 0 || [Method::POST, Method::PUT, Method::PATCH].contains(request.method);
+    let end = if has_body { ["content-length: ", digits.format(length), "\r\n\r\n"] } else { ["\r\n", "", ""] };
+    append(out, &[request.method.as_str(), " ", request.path, host_lines].map(str::as_bytes));
+    request.headers.iter().for_each(|headers| out.extend_from_slice(headers.lines()));
+    append(out, &end.map(str::as_bytes));
+    append(out, request.body);
+}
+
+/// From the end of a request's path to the end of its `Host` header.
+pub(super) fn host_lines(authority: &str) -> String {
+    format!(" HTTP/1.1\r\nhost: {authority}\r\n")
+}
+
+#[inline(never)]
+fn append(out: &mut Vec<u8>, parts: &[&[u8]]) {
+    parts.iter().filter(|part| !part.is_empty()).for_each(|part| out.extend_from_slice(part));
 }
 
 /// Reads one reply.
@@ -203,7 +206,7 @@ struct Framing {
 impl Framing {
     fn take_header(&mut self, name: &str, value: &[u8]) -> Result<(), Fault> {
         let mut items = value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
-        if name.eq_ignore_ascii_case("content-length") {
+        if is_word(name, "content-length") {
             for length in items.map(decimal) {
                 if length.is_none()
                     || *self.length.get_or_insert(length.unwrap_or_default()) != length.unwrap_or_default()
@@ -211,17 +214,17 @@ impl Framing {
                     return Err(malformed("its Content-Length is not one number"));
                 }
             }
-        } else if name.eq_ignore_ascii_case("transfer-encoding") {
-            self.is_chunked = items.next_back().map(|coding| coding.eq_ignore_ascii_case(b"chunked"));
-        } else if name.eq_ignore_ascii_case("connection") {
+        } else if is_word(name, "transfer-encoding") {
+            self.is_chunked = items.next_back().map(|coding| is_word(coding, "chunked"));
+        } else if is_word(name, "connection") {
             for option in items {
-                if option.eq_ignore_ascii_case(b"close") {
+                if is_word(option, "close") {
                     self.stays_open = Some(false);
-                } else if option.eq_ignore_ascii_case(b"keep-alive") {
+                } else if is_word(option, "keep-alive") {
                     self.stays_open.get_or_insert(true);
                 }
             }
-        } else if name.eq_ignore_ascii_case("keep-alive") {
+        } else if is_word(name, "keep-alive") {
             let seconds = items.find_map(|item| decimal(item.strip_prefix(b"timeout=")?));
             self.idle_limit = seconds.map(|seconds| Duration::from_secs(seconds as u64));
         }

@@ -189,11 +189,11 @@ impl Pool {
         request: &Request<'_>,
         log: &mut CallLog,
     ) -> Result<(Head, Stream), Fault> {
-        let body = Bytes::from(request.body.concat());
         let (mut refusals, mut is_sent) = (0, false);
         loop {
             let seat = self.take_seat(request.lane, log).await?;
-            let error = match start(&seat.connection, self.head(request, body.len())?, body.clone()) {
+            let body = Bytes::from(request.body.concat());
+            let error = match start(&seat.connection, self.head(request, body.len())?, body) {
                 // The connection had already ended, so nothing went out.
                 Err(error) => error,
                 Ok(reply) => {

@@ -130,24 +130,31 @@ impl HttpClient {
         }
     }
 
-    pub(crate) async fn send(&self, request: &Request<'_>, log: &mut CallLog) -> Result<Response, Fault> {
-        let mut body = Vec::new();
-        let (head, rest) = match &self.0 {
-            Pool::One(pool) => {
-                let (head, connection) = pool.send(request, &mut body, log).await?;
-                (head, Rest::One(connection))
-            }
-            Pool::Two(pool) => {
-                // Boxed, so that an HTTP/1.1 call does not carry this state.
-                let (head, stream) = Box::pin(pool.send(request, log)).await?;
-                (head, Rest::Two(Box::new(stream)))
-            }
-        };
-        self.dialer().log.note(|tally| {
-            tally.requests += 1;
-            tally.cold_requests += u64::from(std::mem::take(&mut log.had_to_connect));
-        });
-        head.headers("server-timing").for_each(|header| log.server_timing.extend(fields::server_timing(header)));
-        Response::new(head, body, rest)
+    pub(crate) fn send(
+        &self,
+        request: &Request<'_>,
+        log: &mut CallLog,
+    ) -> impl Future<Output = Result<Response, Fault>> {
+        #[inline(always)]
+        async move {
+            let mut body = Vec::new();
+            let (head, rest) = match &self.0 {
+                Pool::One(pool) => {
+                    let (head, connection) = pool.send(request, &mut body, log).await?;
+                    (head, Rest::One(connection))
+                }
+                Pool::Two(pool) => {
+                    // Boxed, so that an HTTP/1.1 call does not carry this state.
+                    let (head, stream) = Box::pin(pool.send(request, log)).await?;
+                    (head, Rest::Two(Box::new(stream)))
+                }
+            };
+            self.dialer().log.note(|tally| {
+                tally.requests += 1;
+                tally.cold_requests += u64::from(std::mem::take(&mut log.had_to_connect));
+            });
+            head.headers("server-timing").for_each(|header| log.server_timing.extend(fields::server_timing(header)));
+            Response::new(head, body, rest)
+        }
     }
 }

@@ -44,33 +44,36 @@ impl Link {
     }
 
     /// One request and its response. If the future is dropped on the way, the server is told in its era's way.
-    pub(super) async fn exchange(
+    pub(super) fn exchange(
         &self,
         operation: &Operation,
         input: &[u8],
         additions: &str,
         log: &mut CallLog,
-    ) -> Result<Answer, Fault> {
-        self.last_id.update(|id| id + 1);
-        let keeps_result = log.keep != Keep::Nothing || operation.role == Role::Task;
-        let request = Outgoing { id: self.last_id.get(), operation, input, additions, keeps_result };
-        let needs_cancel =
-            operation.role != Role::Opening && !matches!(&self.wire, Wire::Streamable(http) if http.is_modern);
-        let mut open = OpenRequest { link: self, id: request.id, sent_before: log.round_trips, log, needs_cancel };
-        let outcome = match &self.wire {
-            Wire::Streamable(http) => http.exchange(&request, open.log).await,
-            Wire::OldSse(http) => Box::pin(http.exchange(&request, open.log)).await,
-            Wire::Stdio(stdio) => stdio.exchange(&request, open.log).await,
-        };
-        open.needs_cancel = false;
-        let (answer, log) = (outcome.map_err(|fault| fault.masked(&self.secrets()))?, &mut *open.log);
-        log.first_progress_at = log.first_progress_at.or(answer.first_progress_at);
-        if log.keep == Keep::Legs || log.round_trips > 1 || !answer.is_last() {
-            let result = answer.result.as_deref().filter(|_| log.keep == Keep::Legs).cloned().unwrap_or_default();
-            let latency = answer.received_at - log.last_sent_at.unwrap_or(answer.received_at);
-            log.legs.push(Leg { method: operation.method.into(), latency, bytes: answer.bytes, result });
+    ) -> impl Future<Output = Result<Answer, Fault>> {
+        #[inline(always)]
+        async move {
+            self.last_id.update(|id| id + 1);
+            let keeps_result = log.keep != Keep::Nothing || operation.role == Role::Task;
+            let request = Outgoing { id: self.last_id.get(), operation, input, additions, keeps_result };
+            let needs_cancel =
+                operation.role != Role::Opening && !matches!(&self.wire, Wire::Streamable(http) if http.is_modern);
+            let mut open = OpenRequest { link: self, id: request.id, sent_before: log.round_trips, log, needs_cancel };
+            let outcome = match &self.wire {
+                Wire::Streamable(http) => http.exchange(&request, open.log).await,
+                Wire::OldSse(http) => Box::pin(http.exchange(&request, open.log)).await,
+                Wire::Stdio(stdio) => stdio.exchange(&request, open.log).await,
+            };
+            open.needs_cancel = false;
+            let (answer, log) = (outcome.map_err(|fault| fault.masked(&self.secrets()))?, &mut *open.log);
+            log.first_progress_at = log.first_progress_at.or(answer.first_progress_at);
+            if log.keep == Keep::Legs || log.round_trips > 1 || !answer.is_last() {
+                let result = answer.result.as_deref().filter(|_| log.keep == Keep::Legs).cloned().unwrap_or_default();
+                let latency = answer.received_at - log.last_sent_at.unwrap_or(answer.received_at);
+                log.legs.push(Leg { method: operation.method.into(), latency, bytes: answer.bytes, result });
+            }
+            Ok(answer)
         }
-        Ok(answer)
     }
 
     fn run_errand(&self, errand: impl Future<Output = ()> + 'static) {

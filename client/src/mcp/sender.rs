@@ -79,42 +79,52 @@ impl Sender {
     }
 
     /// Gives only replies with a status of success.
-    async fn send(
+    fn send(
         &self,
         method: &Method,
         headers: [&Headers; 2],
         body: &[&[u8]],
         lane: Lane,
         log: &mut CallLog,
-    ) -> Result<Response, Fault> {
-        let url = self.post_url.get().unwrap_or(&self.endpoint.url);
-        let (session, cookies) = (self.headers.borrow().clone(), self.cookies.borrow().header(url));
-        let token = self.endpoint.token.as_ref().map(|token| token.header());
-        let [token, cookies] = [token.as_deref(), cookies.as_ref()].map(|headers| headers.unwrap_or(Headers::NONE));
-        let request = Request {
-            method,
-            path: path_of(url),
-            headers: &[&session, headers[0], headers[1], token, cookies],
-            body,
-            lane,
-        };
-        let response = self.endpoint.http.send(&request, log).await?;
-        self.cookies.borrow_mut().take_from(&response.head, url);
-        if response.head.is_success() { Ok(response) } else { Err(Box::pin(self.refusal(method, response)).await) }
+    ) -> impl Future<Output = Result<Response, Fault>> {
+        #[inline(always)]
+        async move {
+            let url = self.post_url.get().unwrap_or(&self.endpoint.url);
+            let (session, cookies) = (self.headers.borrow().clone(), self.cookies.borrow().header(url));
+            let token = self.endpoint.token.as_ref().map(|token| token.header());
+            let [token, cookies] = [token.as_deref(), cookies.as_ref()].map(|headers| headers.unwrap_or(Headers::NONE));
+            let request = Request {
+                method,
+                path: path_of(url),
+                headers: &[&session, headers[0], headers[1], token, cookies],
+                body,
+                lane,
+            };
+            let response = self.endpoint.http.send(&request, log).await?;
+            self.cookies.borrow_mut().take_from(&response.head, url);
+            if response.head.is_success() { Ok(response) } else { Err(Box::pin(self.refusal(method, response)).await) }
+        }
     }
 
-    pub(super) async fn post(&self, request: &Outgoing<'_>, log: &mut CallLog) -> Result<Response, Fault> {
-        let (mut digits, input_headers) = (itoa::Buffer::new(), request.input_headers());
-        let headers = [&request.operation.headers, input_headers.as_ref().unwrap_or(Headers::NONE)];
-        let response = self.send(&Method::POST, headers, &request.parts(&mut digits), request.lane(), log).await?;
-        // Some servers put a session id on their refusals too, so only a successful `initialize` gives one.
-        if request.operation.method == "initialize"
-            && let Some(id) = response.head.header(SESSION_ID.as_str()).and_then(|id| id.parse().ok())
-        {
-            self.add_header(SESSION_ID, id);
-            self.options.log.note(|tally| tally.sessions_opened += 1);
+    pub(super) fn post(
+        &self,
+        request: &Outgoing<'_>,
+        log: &mut CallLog,
+    ) -> impl Future<Output = Result<Response, Fault>> {
+        #[inline(always)]
+        async move {
+            let (mut digits, input_headers) = (itoa::Buffer::new(), request.input_headers());
+            let headers = [&request.operation.headers, input_headers.as_ref().unwrap_or(Headers::NONE)];
+            let response = self.send(&Method::POST, headers, &request.parts(&mut digits), request.lane(), log).await?;
+            // Some servers put a session id on their refusals too, so only a successful `initialize` gives one.
+            if request.operation.method == "initialize"
+                && let Some(id) = response.head.header(SESSION_ID.as_str()).and_then(|id| id.parse().ok())
+            {
+                self.add_header(SESSION_ID, id);
+                self.options.log.note(|tally| tally.sessions_opened += 1);
+            }
+            Ok(response)
         }
-        Ok(response)
     }
 
     /// Opens a stream of events, or takes one up again after the event with this id.
