@@ -51,7 +51,6 @@ impl Display for Report {
                 .any(|workflow| self.has_workflows() && workflow.tokens_per_task.is_some())
                 .then(|| "a task's tokens are an estimate".into()),
         ];
-        writeln!(f)?;
         write_paragraph(f, &notes.into_iter().flatten().collect::<Vec<_>>().join("   "))?;
         let Run { id, seed, started_at, version, .. } = &self.run;
         write_paragraph(f, &printable(&format!("mcpramp {version}, run {id}, seed {seed}, {started_at}")))

@@ -27,8 +27,8 @@ fn the_terminal_report_fits_a_screen_and_marks_thin_percentiles() {
     let finished = bench.cli(&format!("run {} {NUMBERED} --tool fail -n 60 -v", bench.http_server("")));
     let lines: Vec<_> = finished.stdout.lines().collect();
     assert!(lines[0].starts_with("COMPLETED   30 of 60 calls succeeded (50%)"), "{}", finished.stdout);
-    // On a busy machine the latency is uneven, which comes with a line of advice.
-    let screen = 30 + usize::from(finished.stdout.contains("Latency is uneven"));
+    // Advice takes a second line, so there must be room for that on uneven latency too.
+    let screen = 30 - usize::from(!finished.stdout.contains("Latency is uneven"));
     assert!(lines.len() <= screen && lines.iter().all(|line| line.chars().count() <= 100), "{}", finished.stdout);
     let row: Vec<_> = lines.iter().find(|line| line.starts_with("echo")).unwrap().split_whitespace().collect();
     assert_eq!(
