@@ -1,5 +1,7 @@
 //! Bad input, told in a way that lets its author fix it.
 
+use unicode_normalization::UnicodeNormalization;
+
 /// Something that a user asked for and that cannot be done.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}. {remedy}")]
@@ -50,9 +52,9 @@ pub fn is_misspelling(word: &str, name: &str) -> bool {
     strsim::damerau_levenshtein(&folded(word), &folded(name)) <= name.len().min(8) / 4
 }
 
-/// A name without its case, spaces, hyphens and underscores.
+/// A name without its case, spaces, hyphens and underscores, and with one way to write each accent.
 pub(crate) fn folded(name: &str) -> String {
-    name.to_lowercase().replace([' ', '-', '_'], "")
+    name.to_lowercase().nfc().filter(|letter| ![' ', '-', '_'].contains(letter)).collect()
 }
 
 /// The remedy for a name that is not among `known`: the nearest one if any is near, and else the choices.

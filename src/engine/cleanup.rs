@@ -14,11 +14,10 @@ pub struct Cleaner {
     visit: Visit,
     walk: Walk,
     opened: Opened,
-    is_dry_run: bool,
 }
 
 fn compile(settings: &TargetSettings, opened: &mut Opened, is_dry_run: bool) -> Result<Walk, Error> {
-    let Opened { run_id, scope, file } = opened;
+    let Opened { run_id, scope, file, .. } = opened;
     let file =
         file.as_ref().ok_or_else(|| Error::usage("a cleanup needs the scenario file of the run", "Name it first."))?;
     let mut context = settings.context(scope)?;
@@ -41,11 +40,12 @@ impl Cleaner {
     ) -> Result<Self, Error> {
         let mut opened = settings.open(run_id, ask)?;
         let walk = compile(&settings, &mut opened, is_dry_run).map_err(|error| opened.locate(error))?;
-        Ok(Self { visit: Visit { context: walk.context.clone(), agents: fleet.agents()? }, walk, opened, is_dry_run })
+        Ok(Self { visit: Visit { context: walk.context.clone(), agents: fleet.agents()? }, walk, opened })
     }
 
     pub async fn run(self, cancels: impl Stream<Item = ()> + Unpin) -> Result<Cleanup, Error> {
+        let is_dry_run = matches!(&self.walk.sequel, Some(Sequel::Sweep(sweep)) if sweep.is_dry_run);
         let transcript = self.visit.walk(self.walk, true, cancels).await.map_err(|error| self.opened.locate(error))?;
-        Ok(Cleanup::new(&self.opened.run_id, self.is_dry_run, &transcript))
+        Ok(Cleanup::new(&self.opened.run_id, is_dry_run, &transcript))
     }
 }

@@ -102,8 +102,11 @@ fn read_env_file(path: &str) -> Result<Vec<(String, String)>, Mistake> {
         Error::Input(mistake) => mistake,
         other => Mistake::new(other.to_string(), "Check `envFile`."),
     })?;
-    let variables: Result<_, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
-    variables
+    // Hosts take a `$` as it stands, and passwords have them. The reader cannot be told so, and no value has a NUL.
+    let text = text.replace('$', "\0");
+    dotenvy::from_read_iter(text.as_bytes())
+        .map(|variable| variable.map(|(name, value)| (name, value.replace('\0', "$"))))
+        .collect::<Result<_, _>>()
         .map_err(|_| Mistake::new("a line is not NAME=VALUE", "Put quotes around a value that has spaces.").at(path))
 }
 

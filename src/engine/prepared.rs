@@ -49,7 +49,7 @@ impl Prepared {
 
     /// Whether the parameter has its value from the user, and not from the scenario file.
     pub fn was_given(&self, parameter: &str) -> bool {
-        self.settings.target.set.iter().any(|(name, _)| name == parameter) || self.opened.scope.was_asked_for(parameter)
+        self.opened.set.iter().any(|(name, _)| name == parameter) || self.opened.scope.was_asked_for(parameter)
     }
 
     /// Once the load has started there is always a report, whatever goes wrong or is cancelled. The outlets are then to

@@ -161,9 +161,25 @@ fn a_secret_in_a_uri_or_in_a_mistyped_command_is_not_repeated() {
 #[test]
 fn a_hosts_file_of_variables_reaches_its_server() {
     let bench = Bench::new();
-    bench.write(".env", "\u{feff}# Ours\r\nFROM_FILE=\"a b\"\r\n");
+    bench.write(".env", "\u{feff}# Ours\r\nFROM_FILE=\"a b\"\r\nPRICE=a$b\r\n");
     let entry =
         json!({"command": example("sdk-server"), "args": ["--log", "calls.log"], "envFile": "${workspaceFolder}/.env"});
     bench.write(".mcp.json", json!({"servers": {"a": entry}}).to_string());
     assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"FROM_FILE"}'"#).stdout, "a b\n");
+    assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"PRICE"}'"#).stdout, "a$b\n");
+}
+
+#[test]
+fn an_accent_in_a_header_may_be_written_apart_from_its_letter() {
+    let bench = Bench::new();
+    bench.write("rows.csv", "Cafe\u{301}\nx\n");
+    bench.write("a.yaml", "data: rows.csv\nsteps: [{tool: echo, args: {text: '${row.caf\u{e9}}'}}]");
+    bench.load(&format!("a.yaml -n 1 -- {}", bench.stdio_server("")), 0);
+    assert_eq!(bench.logged("echo"), ["x"]);
+}
+
+#[test]
+fn a_mistyped_parameter_is_refused_without_being_repeated() {
+    let message = Bench::new().cli("ping localhost:1 --set a=b --set token:hush").exited(4);
+    assert!(message.contains("--set number 2 has no `=`") && !message.contains("hush"), "{message}");
 }

@@ -77,7 +77,7 @@ impl Settings {
 
     /// `opened` is what [`TargetSettings::open`] gave.
     pub(super) fn scenario(&mut self, opened: &mut Opened) -> Result<(Scenario, Agents), Error> {
-        let Opened { run_id, scope, file } = opened;
+        let Opened { run_id, scope, file, .. } = opened;
         let mut load = self.load.options();
         if let Some(file) = file {
             load = load.over(file.fill_run(self, scope)?);

@@ -47,8 +47,8 @@ pub struct TargetSettings {
     #[arg(long, value_name = "URL")]
     pub base_url: Option<Text>,
     /// A value for a parameter, which ${NAME} then stands for; repeatable
-    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
-    pub set: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub set: Vec<String>,
     #[arg(skip)]
     pub env_in_file: Vec<(String, String)>,
     /// A variable for a stdio server; a name alone passes on its value here; repeatable
@@ -86,9 +86,13 @@ pub fn is_scenario_file(word: &str) -> bool {
     has_ending(".yaml") || has_ending(".yml") || has_ending(".json") || word.starts_with("/dev/")
 }
 
-fn parse_setting(text: &str) -> Result<(String, String), Mistake> {
-    let (name, value) = text.split_once('=').ok_or_else(|| Mistake::new("it has no value", "Write NAME=VALUE."))?;
-    Ok((name.trim().into(), value.into()))
+/// Not left to clap, whose refusal would repeat what may be a secret.
+fn parse_settings(typed: &[String]) -> Result<Vec<(String, String)>, Error> {
+    let parse = |(text, number): (&String, usize)| match text.split_once('=') {
+        Some((name, value)) => Ok((name.trim().into(), value.into())),
+        None => Err(Error::usage(format!("--set number {number} has no `=`"), "Write NAME=VALUE.")),
+    };
+    typed.iter().zip(1..).map(parse).collect()
 }
 
 /// A run's id, the names that its templates may use, and its scenario file if it has one.
@@ -96,6 +100,8 @@ pub(in crate::engine) struct Opened {
     pub(in crate::engine) run_id: String,
     pub(in crate::engine) scope: Scope,
     pub(in crate::engine) file: Option<ScenarioFile>,
+    /// The parameters that `--set` gave, with their values.
+    pub(in crate::engine) set: Vec<(String, String)>,
 }
 
 impl Opened {
@@ -153,12 +159,12 @@ impl TargetSettings {
             Scope::new(&run_id, Seed(0), environment.collect()).asking(ask),
             self.scenario_path().map(ScenarioFile::read).transpose()?,
         );
-        let mut opened = Opened { run_id, scope, file };
+        let mut opened = Opened { run_id, scope, file, set: parse_settings(&self.set)? };
         let filled = match &opened.file {
             Some(file) => file
-                .define_parameters(&self.set, &mut opened.scope)
+                .define_parameters(&opened.set, &mut opened.scope)
                 .and_then(|()| file.fill_target(self, &mut opened.scope).map_err(Error::Input)),
-            None => self
+            None => opened
                 .set
                 .iter()
                 .try_for_each(|(name, value)| opened.scope.define_parameter(name, Some(value.as_str().into())))
