@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use mcpramp::engine::Error;
-use mcpramp::engine::files::{Claims, OutputFile, json_line, write_json};
+use mcpramp::engine::files::{Claims, OutputFile, json_line, unless_abandoned, write_json};
 use mcpramp::engine::history::History;
 use mcpramp::engine::outlets::{Otlp, Outlets, Scrape};
 use mcpramp::report::Report;
@@ -219,10 +219,6 @@ pub(super) fn print(text: &str) -> Result<(), Error> {
     printed(io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()))
 }
 
-/// A reader that has gone away, as `head` does, is no error.
 pub(super) fn printed(outcome: io::Result<()>) -> Result<(), Error> {
-    match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::system("cannot write to stdout", error)),
-        _ => Ok(()),
-    }
+    unless_abandoned(outcome).map_err(|error| Error::system("cannot write to stdout", error))
 }

@@ -204,11 +204,13 @@ impl OutputFile {
             true => self.open().and_then(|stream| fill(&stream, write)),
             false => replace(&self.0, write).map(drop),
         };
-        // A reader that has gone away, as `head` does, is no error.
-        written.or_else(|error| {
-            if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(Error::unwritten(&self.0, error)) }
-        })
+        unless_abandoned(written).map_err(|error| Error::unwritten(&self.0, error))
     }
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+pub fn unless_abandoned(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 /// One line, with its end.

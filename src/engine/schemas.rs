@@ -88,10 +88,10 @@ pub(super) fn preflight(
             .iter_errors(&arguments)
             .find(|error| !step.template().is_some_and(|template| may_be_a_captures(error, template)));
         let refusal = match (unfit, &stranger) {
-            (Some(error), Some(Stranger { hint, .. })) => Some((located(&error), format!("{hint} "))),
+            (Some(error), Some(stranger)) => Some((located(&error), stranger.hint() + " ")),
             (Some(error), None) => Some((located(&error), typing_hint(&error, step).into())),
-            (None, Some(Stranger { hint, is_slip: true })) => {
-                Some(("one of them is unknown".into(), format!("{hint} ")))
+            (None, Some(stranger)) if stranger.is_slip => {
+                Some(("one of them is unknown".into(), stranger.hint() + " "))
             }
             (None, _) => None,
         };
@@ -110,8 +110,7 @@ pub(super) fn preflight(
                 None => Error::Usage(mistake.pointing_at(step.position)),
             });
         }
-        warning =
-            warning.or(stranger.map(|Stranger { hint, .. }| safe(&format!("{name} may ignore an argument. {hint}"))));
+        warning = warning.or_else(|| Some(safe(&format!("{name} may ignore an argument. {}", stranger?.hint()))));
         bytes += json.len();
         if bytes > BYTES_SAMPLED {
             break;
@@ -162,14 +161,25 @@ fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>) -> impl Iterator<Item = (O
 }
 
 /// An argument that the schema does not have.
-struct Stranger {
-    hint: String,
+struct Stranger<'a> {
+    name: &'a str,
+    known: &'a Map<String, Value>,
     /// Whether it stands in the place of one that the schema does have.
     is_slip: bool,
+    /// A row with nothing known in it has most likely lost its header, or has a title for one.
+    is_astray: bool,
+}
+
+impl Stranger<'_> {
+    fn hint(&self) -> String {
+        let choices = suggest(self.name, &self.known.keys().map(String::as_str).collect::<Vec<_>>());
+        let advice = if self.is_astray { " The first line of a CSV file must name the arguments." } else { "" };
+        format!("It has no `{}`. {choices}{advice}", self.name)
+    }
 }
 
 /// Most servers ignore an argument that they do not know, so a misspelt optional one changes the test unnoticed.
-fn unknown_argument(arguments: &Value, schema: &Value, is_row: bool) -> Option<Stranger> {
+fn unknown_argument<'a>(arguments: &'a Value, schema: &'a Value, is_row: bool) -> Option<Stranger<'a>> {
     let is_open = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"]
         .iter()
         .any(|keyword| schema.get(keyword).is_some_and(|value| *value != false));
@@ -178,13 +188,6 @@ fn unknown_argument(arguments: &Value, schema: &Value, is_row: bool) -> Option<S
     let strangers: Vec<_> = given.keys().filter(|name| !known.contains_key(*name)).collect();
     let is_misspelt = |word: &str| known.keys().any(|name| !given.contains_key(name) && is_misspelling(word, name));
     let misspelt = strangers.iter().find(|word| is_misspelt(word));
-    let stranger = misspelt.or(strangers.first())?;
-    let choices = suggest(stranger, &known.keys().map(String::as_str).collect::<Vec<_>>());
-    // A row with nothing known in it has most likely lost its header, or has a title for one.
     let is_astray = is_row && strangers.len() == given.len();
-    let advice = if is_astray { " The first line of a CSV file must name the arguments." } else { "" };
-    Some(Stranger {
-        hint: format!("It has no `{stranger}`. {choices}{advice}"),
-        is_slip: misspelt.is_some() || is_astray,
-    })
+    Some(Stranger { name: misspelt.or(strangers.first())?, known, is_slip: misspelt.is_some() || is_astray, is_astray })
 }
