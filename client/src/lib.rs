@@ -20,9 +20,13 @@ pub use mcp::{Client, Content, Operation, Options, Reply, Session};
 const NAME: &str = "mcpramp";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// What the decoders make of bytes that come in pieces, as text to compare.
+/// What the decoders make of bytes, in a form to compare.
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing {
+    pub fn success(message: &[u8]) -> Option<(crate::Content, Option<Box<serde_json::Value>>)> {
+        crate::mcp::message::success(message)
+    }
+
     pub fn reply<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
         format!("{:?}", crate::http::framing::decode(pieces))
     }

@@ -23,10 +23,11 @@ use serde_json::{Value, json, value::RawValue};
 
 pub type Law = fn(&[u8]);
 
-pub const LAWS: [(&str, Law); 6] = [
+pub const LAWS: [(&str, Law); 7] = [
     ("gates", gates),
     ("http_framing", http_framing),
     ("intervals", intervals),
+    ("messages", messages),
     ("rows", rows),
     ("sse", sse),
     ("templates", templates),
@@ -49,6 +50,22 @@ fn sse(input: &[u8]) {
 
 fn is_json(bytes: &[u8]) -> bool {
     serde_json::from_slice::<&RawValue>(bytes).is_ok()
+}
+
+/// Only JSON is a success, and its blocks are counted as long as another reader finds them.
+fn messages(input: &[u8]) {
+    let Some((content, result)) = fuzzing::success(input) else { return };
+    assert!(is_json(input.trim_ascii_start()));
+    let Some(result) = result.filter(|result| result.as_object().is_some_and(|members| members.len() == 1)) else {
+        return;
+    };
+    if let Some(blocks) = result["content"].as_array() {
+        let texts = blocks.iter().map(|block| if block["resource"].is_null() { block } else { &block["resource"] });
+        assert_eq!(
+            content.text_bytes,
+            texts.filter_map(|block| block["text"].as_str()).map(|text| text.len() as u64).sum::<u64>()
+        );
+    }
 }
 
 /// Whatever was captured, JSON stays JSON, a URL one word, and a header one line. The first line is what was captured.

@@ -18,8 +18,9 @@ pub const DATA_BYTES: u64 = 1 << 30;
 /// Of rows as agents get them, in which each cell has the name of its column.
 pub const TABLE_BYTES: u64 = 2 * DATA_BYTES;
 pub const REPLY_BYTES: usize = 64 << 20;
-/// In a member of an MCP result. The JSON reader sets it.
+/// In a member of an MCP result. The JSON reader sets these two.
 pub const RESULT_DEPTH: usize = 200;
+pub const RESULT_DIGITS: usize = 4_300;
 pub const LIST_PAGES: usize = 10_000;
 /// Of a call that keeps asking for input.
 pub const INPUT_ROUNDS: usize = 100;

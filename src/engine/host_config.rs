@@ -103,7 +103,7 @@ fn read_env_file(path: &str) -> Result<Vec<(String, String)>, Mistake> {
         other => Mistake::new(other.to_string(), "Check `envFile`."),
     })?;
     // Hosts take a `$` as it stands, and passwords have them. The reader cannot be told so, and no value has a NUL.
-    let text = text.replace('$', "\0");
+    let text = text.replace('$', "\0").replace("\\\0", "\\$");
     dotenvy::from_read_iter(text.as_bytes())
         .map(|variable| variable.map(|(name, value)| (name, value.replace('\0', "$"))))
         .collect::<Result<_, _>>()

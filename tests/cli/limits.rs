@@ -129,6 +129,7 @@ fn the_manual_states_each_limit_as_it_is() {
         ("Agents", number(limits::AGENTS)),
         ("A reply", size(limits::REPLY_BYTES as u64)),
         ("Levels of nesting in a member", number(limits::RESULT_DEPTH)),
+        ("Digits", number(limits::RESULT_DIGITS)),
         ("Pages", number(limits::LIST_PAGES)),
         ("Round trips", number(limits::INPUT_ROUNDS)),
     ] {

@@ -161,12 +161,12 @@ fn a_secret_in_a_uri_or_in_a_mistyped_command_is_not_repeated() {
 #[test]
 fn a_hosts_file_of_variables_reaches_its_server() {
     let bench = Bench::new();
-    bench.write(".env", "\u{feff}# Ours\r\nFROM_FILE=\"a b\"\r\nPRICE=a$b\r\n");
+    bench.write(".env", "\u{feff}# Ours\r\nFROM_FILE=\"a b\"\r\nPRICE=$b\\$\r\n");
     let entry =
         json!({"command": example("sdk-server"), "args": ["--log", "calls.log"], "envFile": "${workspaceFolder}/.env"});
     bench.write(".mcp.json", json!({"servers": {"a": entry}}).to_string());
     assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"FROM_FILE"}'"#).stdout, "a b\n");
-    assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"PRICE"}'"#).stdout, "a$b\n");
+    assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"PRICE"}'"#).stdout, "$b$\n");
 }
 
 #[test]

@@ -15,12 +15,13 @@ const MOST_HEADERS: usize = 256;
 
 /// `host_lines` is from [`host_lines`].
 pub(super) fn encode(request: &Request<'_>, host_lines: &str, out: &mut Vec<u8>) {
-    let (length, mut digits) = (request.body.iter().map(|part| part.len()).sum::<usize>(), itoa::Buffer::new());
-    let has_body = length > 0 || [Method::POST, Method::PUT, Method::PATCH].contains(request.method);
-    let end = if has_body { ["content-length: ", digits.format(length), "\r\n\r\n"] } else { ["\r\n", "", ""] };
     append(out, &[request.method.as_str(), " ", request.path, host_lines].map(str::as_bytes));
     request.headers.iter().for_each(|headers| out.extend_from_slice(headers.lines()));
-    append(out, &end.map(str::as_bytes));
+    let length: usize = request.body.iter().map(|part| part.len()).sum();
+    if length > 0 || [Method::POST, Method::PUT, Method::PATCH].contains(request.method) {
+        append(out, &["content-length: ", itoa::Buffer::new().format(length), "\r\n"].map(str::as_bytes));
+    }
+    out.extend_from_slice(b"\r\n");
     append(out, request.body);
 }
 
@@ -29,6 +30,7 @@ pub(super) fn host_lines(authority: &str) -> String {
     format!(" HTTP/1.1\r\nhost: {authority}\r\n")
 }
 
+/// One loop for all the parts takes less room in the cache than code for each.
 #[inline(never)]
 fn append(out: &mut Vec<u8>, parts: &[&[u8]]) {
     parts.iter().filter(|part| !part.is_empty()).for_each(|part| out.extend_from_slice(part));

@@ -1,4 +1,5 @@
-//! Walks through a server's JSON once, and builds none of it.
+//! Walks through a server's JSON once, and builds none of it. Of a member that stands twice the last counts, as it does
+//! for the SDKs' clients.
 
 use std::error::Error;
 
@@ -43,6 +44,7 @@ pub(super) fn each_item<'a>(
 /// The length of the next string once its escapes are undone.
 pub(super) fn string_length(json: &mut Jiter<'_>) -> Result<usize, Flaw> {
     let string = json.next_bytes()?;
+    // A long text may have no escape at all. Where it has one, the next is usually too near for `memchr` to pay.
     let (mut length, mut rest) = (string.len(), &string[memchr::memchr(b'\\', string).unwrap_or(string.len())..]);
     while let Some(backslash) = rest.iter().position(|byte| *byte == b'\\') {
         // Each half of a surrogate pair stands for two of its four bytes.

@@ -248,6 +248,14 @@ impl<'a> Message<'a> {
     }
 }
 
+/// What the last message holds, if it is a success for the request with the id 7.
+#[cfg(feature = "fuzzing")]
+pub(crate) fn success(bytes: &[u8]) -> Option<(Content, Option<Box<Value>>)> {
+    let mut answer = None;
+    read(bytes, |message| answer = message.into_answer(7, true, Instant::now()).ok()).ok()?;
+    answer.and_then(|answer| Some((answer.content?, answer.result)))
+}
+
 #[cfg(test)]
 mod tests {
     use mcpramp_model::limits;
@@ -278,6 +286,7 @@ mod tests {
             (r#""id":7,"result":{"content":[],"resultType":"novel"}"#, ErrorClass::Protocol),
             (r#""id":7,"result":{"content":"text"}"#, ErrorClass::Protocol),
             (r#""id":7"#, ErrorClass::Protocol),
+            (r#""id":7,"result":{"content":[],"isError":false,"isError":true}"#, ErrorClass::ToolError),
         ] {
             assert_eq!(answer(members).unwrap_err().class, class, "{members}");
         }
@@ -336,7 +345,9 @@ mod tests {
     }
 
     #[test]
-    fn a_member_of_a_result_may_nest_as_deep_as_the_limit() {
+    fn a_member_of_a_result_may_go_up_to_the_limits() {
+        let number = |digits| format!(r#""id":7,"result":{{"structuredContent":[{}]}}"#, "9".repeat(digits));
+        assert_eq!([0, 1].map(|over| answer(&number(limits::RESULT_DIGITS + over)).is_ok()), [true, false]);
         let nested =
             |depth| format!(r#""id":7,"result":{{"structuredContent":{}1{}}}"#, "[".repeat(depth), "]".repeat(depth));
         assert!(answer(&nested(limits::RESULT_DEPTH)).is_ok());

@@ -7,7 +7,7 @@ mod endpoint;
 mod json;
 mod link;
 mod mailbox;
-mod message;
+pub(crate) mod message;
 mod old_sse;
 mod opening;
 mod operation;

@@ -12,10 +12,11 @@ pub(super) struct Outline {
     pub(super) next_cursor: Option<String>,
     /// Where 2025-11-25 puts the handle of a task.
     has_task: bool,
-    /// Of content blocks, of a resource's contents, or of a prompt's messages.
     blocks: Option<Content>,
-    /// Of structured content, or of the items of a list.
-    json_bytes: Option<usize>,
+    messages: Option<Content>,
+    structured_bytes: Option<usize>,
+    /// Of the items of a list.
+    listed_bytes: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,28 +50,19 @@ impl Outline {
                 "isError" => outline.is_error = optional(json, Jiter::next_bool)? == Some(true),
                 "nextCursor" => outline.next_cursor = optional(json, |json| json.next_str().map(String::from))?,
                 "task" => outline.has_task = optional(json, Jiter::next_skip)?.is_some(),
-                "content" | "contents" => outline.add_blocks(json, |json| read_block(json, false))?,
-                "messages" => outline.add_blocks(json, read_prompt_message)?,
-                "structuredContent" | "tools" | "resources" | "resourceTemplates" | "prompts" => {
-                    outline.json_bytes = optional(json, raw)?.map(<[u8]>::len).or(outline.json_bytes);
+                "content" | "contents" => {
+                    outline.blocks = optional(json, |json| sum(json, |json| read_block(json, false)))?
+                }
+                "messages" => outline.messages = optional(json, |json| sum(json, read_prompt_message))?,
+                "structuredContent" => outline.structured_bytes = optional(json, raw)?.map(<[u8]>::len),
+                "tools" | "resources" | "resourceTemplates" | "prompts" => {
+                    outline.listed_bytes = optional(json, raw)?.map(<[u8]>::len)
                 }
                 _ => json.next_skip()?,
             }
             member = json.next_key()?;
         }
         Ok(outline)
-    }
-
-    fn add_blocks(
-        &mut self,
-        json: &mut Jiter<'_>,
-        read_item: impl Fn(&mut Jiter<'_>) -> Result<Content, Flaw>,
-    ) -> Result<(), Flaw> {
-        let read_list = |json: &mut Jiter<'_>| {
-            let sum = self.blocks.get_or_insert_default();
-            each_item(json, |json| read_item(json).map(|content| *sum += content))
-        };
-        optional(json, read_list).map(drop)
     }
 
     pub(super) fn result_type(&self) -> ResultType {
@@ -80,12 +72,20 @@ impl Outline {
 
     /// `None` if the result has no content of any kind.
     pub(super) fn content(&self) -> Option<Content> {
+        let blocks = self.blocks.or(self.messages);
         // Servers repeat structured content as text, and a model is given only one of the two.
-        match self.json_bytes.filter(|_| self.blocks.is_none_or(|blocks| blocks.text_bytes == 0)) {
-            Some(bytes) => Some(Content { text_bytes: bytes as u64, ..self.blocks.unwrap_or_default() }),
-            None => self.blocks,
+        match self.structured_bytes.or(self.listed_bytes).filter(|_| blocks.is_none_or(|blocks| blocks.text_bytes == 0))
+        {
+            Some(bytes) => Some(Content { text_bytes: bytes as u64, ..blocks.unwrap_or_default() }),
+            None => blocks,
         }
     }
+}
+
+fn sum(json: &mut Jiter<'_>, read_item: impl Fn(&mut Jiter<'_>) -> Result<Content, Flaw>) -> Result<Content, Flaw> {
+    let mut sum = Content::default();
+    each_item(json, |json| read_item(json).map(|content| sum += content))?;
+    Ok(sum)
 }
 
 fn read_result_type(json: &mut Jiter<'_>) -> Result<ResultType, Flaw> {
@@ -151,6 +151,8 @@ mod tests {
             ),
             (r#"{"contents":[{"uri":"a:b","text":"ab"},{"uri":"a:c","blob":"AAAA"}]}"#, Some((2, 3))),
             (r#"{"messages":[{"role":"user","content":{"type":"text","text":"hello"}}]}"#, Some((5, 0))),
+            (r#"{"content":[],"structuredContent":{"a":1},"tools":[]}"#, Some((7, 0))),
+            (r#"{"content":[{"text":"ab"}],"content":[{"text":"c"}]}"#, Some((1, 0))),
             (r#"{"prompts":[]}"#, Some((2, 0))),
             ("{}", None),
         ] {
