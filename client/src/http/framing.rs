@@ -6,34 +6,29 @@ use std::time::Duration;
 use http::Method;
 use mcpramp_model::limits;
 
-use super::head::is_word;
 use super::{Head, Request};
 use crate::fault::Fault;
 
 const LONGEST_HEAD: usize = 256 << 10;
 const MOST_HEADERS: usize = 256;
 
-/// `host_lines` is from [`host_lines`].
-pub(super) fn encode(request: &Request<'_>, host_lines: &str, out: &mut Vec<u8>) {
-    append(out, &[request.method.as_str(), " ", request.path, host_lines].map(str::as_bytes));
-    request.headers.iter().for_each(|headers| out.extend_from_slice(headers.lines()));
+pub(super) fn encode(request: &Request<'_>, authority: &str, out: &mut Vec<u8>) {
+    let mut put = |bytes: &[u8]| out.extend_from_slice(bytes);
+    put(request.method.as_str().as_bytes());
+    put(b" ");
+    put(request.path.as_bytes());
+    put(b" HTTP/1.1\r\nhost: ");
+    put(authority.as_bytes());
+    put(b"\r\n");
+    request.headers.iter().for_each(|headers| put(headers.lines()));
     let length: usize = request.body.iter().map(|part| part.len()).sum();
     if length > 0 || [Method::POST, Method::PUT, Method::PATCH].contains(request.method) {
-        append(out, &["content-length: ", itoa::Buffer::new().format(length), "\r\n"].map(str::as_bytes));
+        put(b"content-length: ");
+        put(itoa::Buffer::new().format(length).as_bytes());
+        put(b"\r\n");
     }
-    out.extend_from_slice(b"\r\n");
-    append(out, request.body);
-}
-
-/// From the end of a request's path to the end of its `Host` header.
-pub(super) fn host_lines(authority: &str) -> String {
-    format!(" HTTP/1.1\r\nhost: {authority}\r\n")
-}
-
-/// One loop for all the parts takes less room in the cache than code for each.
-#[inline(never)]
-fn append(out: &mut Vec<u8>, parts: &[&[u8]]) {
-    parts.iter().filter(|part| !part.is_empty()).for_each(|part| out.extend_from_slice(part));
+    put(b"\r\n");
+    request.body.iter().for_each(|part| put(part));
 }
 
 /// Reads one reply.
@@ -208,7 +203,7 @@ struct Framing {
 impl Framing {
     fn take_header(&mut self, name: &str, value: &[u8]) -> Result<(), Fault> {
         let mut items = value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
-        if is_word(name, "content-length") {
+        if name.eq_ignore_ascii_case("content-length") {
             for length in items.map(decimal) {
                 if length.is_none()
                     || *self.length.get_or_insert(length.unwrap_or_default()) != length.unwrap_or_default()
@@ -216,17 +211,17 @@ impl Framing {
                     return Err(malformed("its Content-Length is not one number"));
                 }
             }
-        } else if is_word(name, "transfer-encoding") {
-            self.is_chunked = items.next_back().map(|coding| is_word(coding, "chunked"));
-        } else if is_word(name, "connection") {
+        } else if name.eq_ignore_ascii_case("transfer-encoding") {
+            self.is_chunked = items.next_back().map(|coding| coding.eq_ignore_ascii_case(b"chunked"));
+        } else if name.eq_ignore_ascii_case("connection") {
             for option in items {
-                if is_word(option, "close") {
+                if option.eq_ignore_ascii_case(b"close") {
                     self.stays_open = Some(false);
-                } else if is_word(option, "keep-alive") {
+                } else if option.eq_ignore_ascii_case(b"keep-alive") {
                     self.stays_open.get_or_insert(true);
                 }
             }
-        } else if is_word(name, "keep-alive") {
+        } else if name.eq_ignore_ascii_case("keep-alive") {
             let seconds = items.find_map(|item| decimal(item.strip_prefix(b"timeout=")?));
             self.idle_limit = seconds.map(|seconds| Duration::from_secs(seconds as u64));
         }

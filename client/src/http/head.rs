@@ -18,12 +18,6 @@ pub(crate) enum Media {
     Other,
 }
 
-/// Compares in any letter case. `word` is in lower case, as most servers write it, and that is much quicker to tell.
-#[inline(always)]
-pub(super) fn is_word(text: impl AsRef<[u8]>, word: &str) -> bool {
-    text.as_ref() == word.as_bytes() || text.as_ref().eq_ignore_ascii_case(word.as_bytes())
-}
-
 impl Head {
     /// Copying headers would cost more than the rest of a small reply, so a success keeps them only on request.
     pub(crate) fn new(status: u16, keeps_all: bool) -> Self {
@@ -31,15 +25,15 @@ impl Head {
     }
 
     pub(super) fn take_header(&mut self, name: &str, value: &[u8]) {
-        if is_word(name, "content-type") {
+        if name.eq_ignore_ascii_case("content-type") {
             let media = value.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
-            if is_word(media, "application/json") {
+            if media.eq_ignore_ascii_case(b"application/json") {
                 self.media = Media::Json;
-            } else if is_word(media, "text/event-stream") {
+            } else if media.eq_ignore_ascii_case(b"text/event-stream") {
                 self.media = Media::EventStream;
             }
         }
-        if self.keeps_all || ALWAYS_KEPT.iter().any(|kept| is_word(name, kept)) {
+        if self.keeps_all || ALWAYS_KEPT.iter().any(|kept| name.eq_ignore_ascii_case(kept)) {
             self.kept.push((name.to_ascii_lowercase(), String::from_utf8_lossy(value).into_owned()));
         }
     }

@@ -7,7 +7,7 @@ use std::io;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Waker, ready};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt};
@@ -29,7 +29,7 @@ pub(super) struct Pool {
     pub(super) dialer: Dialer,
     /// One for each connection that calls may use at a time.
     turns: Option<Arc<Semaphore>>,
-    host_lines: String,
+    authority: String,
     most_idle: usize,
     /// Used from the back, so that spare connections grow old at the front.
     idle: RefCell<VecDeque<Box<Connection>>>,
@@ -51,7 +51,7 @@ impl Pool {
         Self {
             dialer,
             turns: cap.map(|cap| Arc::new(Semaphore::new(cap))),
-            host_lines: framing::host_lines(authority),
+            authority: authority.into(),
             most_idle: cap.unwrap_or(usize::MAX),
             idle: RefCell::default(),
             output: Cell::default(),
@@ -89,12 +89,12 @@ impl Pool {
         }
     }
 
-    fn take_idle(&self, now: Instant, context: &mut Context<'_>) -> Option<Box<Connection>> {
+    fn take_idle(&self, now: Instant) -> Option<Box<Connection>> {
         let mut idle = self.idle.borrow_mut();
         idle.pop_front_if(|oldest| oldest.retire_at <= now);
         // With several addresses, using the connections in turn is what spreads the calls over them.
         while let Some(mut connection) = if self.dialer.addresses() > 1 { idle.pop_front() } else { idle.pop_back() } {
-            if connection.retire_at > now && connection.is_quiet(context) {
+            if connection.retire_at > now && connection.is_quiet() {
                 return Some(connection);
             }
         }
@@ -115,7 +115,7 @@ impl Pool {
             log.is_queued = false;
         }
         let now = Instant::now();
-        let (mut connection, now) = match poll_fn(|context| Poll::Ready(self.take_idle(now, context))).await {
+        let (mut connection, now) = match self.take_idle(now) {
             Some(connection) => (connection, now),
             None => {
                 log.had_to_connect = true;
@@ -127,7 +127,7 @@ impl Pool {
         log.note_send(now);
         let mut output = self.output.take();
         output.clear();
-        framing::encode(request, &self.host_lines, &mut output);
+        framing::encode(request, &self.authority, &mut output);
         let written = connection.stream.write_all(&output).await.and(connection.stream.flush().await);
         self.output.set(output);
 
@@ -149,9 +149,11 @@ impl Pool {
 
 impl Connection {
     /// Anything to read between replies means that the server has closed the connection. Unless the reactor saw that,
-    /// this makes no system call. The caller's waker stays registered for the reply.
-    fn is_quiet(&mut self, context: &mut Context<'_>) -> bool {
-        Pin::new(&mut self.stream).poll_read(context, &mut ReadBuf::new(&mut [0])).is_pending()
+    /// this makes no system call.
+    fn is_quiet(&mut self) -> bool {
+        Pin::new(&mut self.stream)
+            .poll_read(&mut Context::from_waker(Waker::noop()), &mut ReadBuf::new(&mut [0]))
+            .is_pending()
     }
 
     /// Reads once, and appends what came of the body.
