@@ -25,7 +25,8 @@ fn a_leak_is_seen_in_a_server_that_a_wrapper_started() {
     assert_eq!([memory_level(&leaking), memory_level(&sound)], [Some(Level::Warning), None]);
     let last = |report: &Report| report.timeline.iter().rev().find_map(|point| point.target_memory_bytes).unwrap();
     assert!((90..115).contains(&((last(&leaking) - last(&sound)) >> 20)), "100 calls take 100 MiB");
-    assert!(sound.timeline[11].target_memory_bytes >= sound.timeline[0].target_memory_bytes, "read before it is ended");
+    let readings: Vec<_> = sound.timeline.iter().map(|point| point.target_memory_bytes).collect();
+    assert!(readings[11] >= readings[0], "read before it is ended: {readings:?}");
     assert!(
         sound.timeline.len() >= 12
             && sound.run.elapsed_s < 11.9

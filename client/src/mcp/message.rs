@@ -338,6 +338,10 @@ mod tests {
         let mended = json!({"content": [{"text": "😀 \\ud83d \u{fffd}"}, {"text": "\u{fffd}é"}]});
         assert_eq!(answer_alone.result.as_deref(), Some(&mended));
         assert_eq!((answer_alone.bytes, answer_alone.content.unwrap().text_bytes), (text.len() as u64, 20));
+        let embedded =
+            r#"{"content":[{"type":"resource","resource":{"uri":"a:b","text":"cut \ud83d"}}],"isError":null}"#;
+        let content = answer(&format!(r#""id":7,"result":{embedded}"#)).unwrap().content;
+        assert_eq!(content, Some(Content { text_bytes: "cut \u{fffd}".len() as u64, media_bytes: 0 }));
         assert_eq!(
             answer(r#""id":7,"error":{"code":1,"message":"cut \ud83d"}"#).unwrap_err().class,
             ErrorClass::JsonRpc(1)
