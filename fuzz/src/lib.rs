@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use mcpramp_client::fuzzing;
 use mcpramp_controller::Ledger;
+use mcpramp_model::content::texts;
 use mcpramp_model::gate::{ChangeGate, Gate};
 use mcpramp_model::load::{LoadOptions, Pass, Stage, Warmup};
 use mcpramp_model::measure::AgentTotals;
@@ -59,12 +60,8 @@ fn messages(input: &[u8]) {
     let Some(result) = result.filter(|result| result.as_object().is_some_and(|members| members.len() == 1)) else {
         return;
     };
-    if let Some(blocks) = result["content"].as_array() {
-        let texts = blocks.iter().map(|block| if block["resource"].is_null() { block } else { &block["resource"] });
-        assert_eq!(
-            content.text_bytes,
-            texts.filter_map(|block| block["text"].as_str()).map(|text| text.len() as u64).sum::<u64>()
-        );
+    if ["content", "contents", "messages"].iter().any(|member| result[member].is_array()) {
+        assert_eq!(content.text_bytes, texts(&result).map(|text| text.len() as u64).sum::<u64>());
     }
 }
 

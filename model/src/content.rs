@@ -8,7 +8,8 @@ use crate::step::List;
 pub fn blocks(result: &Value) -> impl Iterator<Item = &Value> {
     let items = |member: &str| result[member].as_array().into_iter().flatten();
     let messages = items("messages").map(|message| &message["content"]);
-    items("content").chain(items("contents")).chain(messages).map(|block| block.get("resource").unwrap_or(block))
+    let blocks = items("content").chain(items("contents")).chain(messages);
+    blocks.map(|block| if block["resource"].is_null() { block } else { &block["resource"] })
 }
 
 pub fn texts(result: &Value) -> impl Iterator<Item = &str> {

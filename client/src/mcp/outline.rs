@@ -165,7 +165,12 @@ mod tests {
 
         #[test]
         fn the_count_agrees_with_the_text_that_a_tokenizer_gets(texts in prop::collection::vec("[\\\\u\"\n\u{1}a-fé😀0-9]{0,12}", 0..3)) {
-            let blocks: Vec<_> = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
+            let block = |text: &String| match text.len() % 3 {
+                0 => json!({"type": "text", "text": text}),
+                1 => json!({"type": "text", "text": text, "resource": null, "data": null}),
+                _ => json!({"type": "resource", "text": null, "resource": {"text": text}}),
+            };
+            let blocks: Vec<_> = texts.iter().map(block).collect();
             let result = json!({"content": blocks, "structuredContent": {"texts": texts}});
             prop_assert_eq!(content(&result.to_string()), Some((visible_text(&result).len() as u64, 0)));
         }
