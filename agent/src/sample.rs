@@ -22,7 +22,7 @@ pub(crate) struct Sampler<'a> {
 impl Witness for Sampler<'_> {
     fn sending(&mut self, index: usize, _: &CompiledStep, _: &State<'_>) -> Keep {
         self.keeps_text = !self.is_warmup && self.pacer.recorder.borrow_mut().wants_text(index);
-        if self.keeps_text { Keep::Result } else { Keep::Nothing }
+        if self.keeps_text { Keep::Sample } else { Keep::Nothing }
     }
 
     fn ended(&mut self, ended: Ended<'_>, _: &mut State<'_>) {

@@ -132,8 +132,8 @@ impl CompiledStep {
                     let traced = state.trace_id.map(|id| Box::new(operation.traced(&id.traceparent(index))));
                     let operation = traced.as_deref().unwrap_or(operation);
                     let looks_at_result = self.checks.is_some() || self.step.expect.tool_error;
-                    if looks_at_result && log.keep == Keep::Nothing {
-                        log.keep = Keep::Result;
+                    if looks_at_result {
+                        log.keep = log.keep.max(Keep::Result);
                     }
                     let (outcome, ended) = executor
                         .attempt(&self.step, due, || session.call(operation, input, log), |reply| reply.completed_at)

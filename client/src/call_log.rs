@@ -28,10 +28,13 @@ pub struct CallLog {
 }
 
 /// How much of what the server said is built into a tree.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Keep {
     #[default]
     Nothing,
+    /// The result if a tree can hold it, since being sampled must not change a call's outcome.
+    Sample,
+    /// The call fails if no tree can hold its result.
     Result,
     /// The result of each round trip too.
     Legs,

@@ -73,7 +73,7 @@ pub fn regex(text: &str) -> Result<Regex, Mistake> {
 /// A reply, as captures and expectations see it.
 pub struct Seen<'a> {
     text: Cow<'a, str>,
-    json: OnceCell<Option<Value>>,
+    json: OnceCell<serde_json::Result<Value>>,
     headers: &'a [(String, String)],
 }
 
@@ -89,13 +89,17 @@ impl<'a> Seen<'a> {
         let root = result.get("structuredContent").filter(|content| !content.is_null()).cloned().or(first_text);
         Self {
             text: content::visible_text(result).into(),
-            json: Some(root.unwrap_or_else(|| result.clone())).into(),
+            json: Ok(root.unwrap_or_else(|| result.clone())).into(),
             headers: &[],
         }
     }
 
-    fn json(&self) -> Option<&Value> {
-        self.json.get_or_init(|| serde_json::from_str(self.text.trim_start_matches('\u{feff}')).ok()).as_ref()
+    fn parsed(&self) -> &serde_json::Result<Value> {
+        self.json.get_or_init(|| serde_json::from_str(self.text.trim_start_matches('\u{feff}')))
+    }
+
+    pub fn json(&self) -> Option<&Value> {
+        self.parsed().as_ref().ok()
     }
 
     fn masked(&self, message: &str) -> String {
@@ -106,12 +110,13 @@ impl<'a> Seen<'a> {
 
     /// Its shape and not its content, which may hold a token that the step failed to capture.
     fn outline(&self) -> String {
-        match self.json() {
-            Some(Value::Object(members)) => {
+        match self.parsed() {
+            Ok(Value::Object(members)) => {
                 format!("the reply has the keys: {}", members.keys().cloned().collect::<Vec<_>>().join(", "))
             }
-            Some(Value::Array(_)) => "the reply is a list".into(),
-            _ => "the reply is not a JSON object".into(),
+            Ok(Value::Array(_)) => "the reply is a list".into(),
+            Ok(_) => "the reply is not a JSON object".into(),
+            Err(error) => format!("the reply cannot be read as JSON ({error})"),
         }
     }
 }
@@ -298,6 +303,15 @@ mod tests {
                 captured(&seen, source, regex, amount),
                 expected.map(|json| json.map(String::from)).map_err(String::from)
             );
+        }
+    }
+
+    #[test]
+    fn a_body_that_cannot_be_read_is_told_from_one_that_lacks_the_value() {
+        let deep = format!(r#"{{"id":1,"a":{}{}}}"#, "[".repeat(200), "]".repeat(200));
+        for (body, cause) in [(deep.as_str(), "recursion limit"), (r#"{"id":1,"#, "EOF while parsing")] {
+            let message = captured(&Seen::http(body.as_bytes(), &[]), path("$.id"), None, Amount::One).unwrap_err();
+            assert!(message.contains(&format!("cannot be read as JSON ({cause}")), "{message}");
         }
     }
 

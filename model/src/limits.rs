@@ -21,6 +21,8 @@ pub const REPLY_BYTES: usize = 64 << 20;
 /// In a member of an MCP result. The JSON reader sets these two.
 pub const RESULT_DEPTH: usize = 200;
 pub const RESULT_DIGITS: usize = 4_300;
+/// Of a result that is built into a tree. With a transcript around it, it is still within what serde_json reads.
+pub const TREE_DEPTH: usize = 120;
 pub const LIST_PAGES: usize = 10_000;
 /// Of a call that keeps asking for input.
 pub const INPUT_ROUNDS: usize = 100;

@@ -105,6 +105,33 @@ fn a_server_whose_pages_or_questions_have_no_end_is_given_up() {
 }
 
 #[test]
+fn a_result_too_deep_to_examine_fails_only_the_calls_that_need_it_and_says_why() {
+    let server = Scripted::start(|exchange| {
+        let Some(depth) = exchange.request.body["params"]["arguments"]["depth"].as_u64() else {
+            return exchange.answer_as_modern();
+        };
+        let nested = (2..depth).fold(json!(1), |inner, _| json!([inner]));
+        exchange.reply("200 OK", exchange.response(json!({"content": [], "structuredContent": {"a": nested}})));
+    });
+    let bench = Bench::new();
+    for (depth, code) in [(limits::TREE_DEPTH, 0), (limits::TREE_DEPTH + 1, 2), (limits::RESULT_DEPTH, 2)] {
+        let step = format!("url: {}\nsteps:\n- tool: t\n  args: {{depth: {depth}}}\n", server.url);
+        bench.write("plain.yaml", &step);
+        bench.load("plain.yaml -n 1 --tokenizer o200k", 0);
+        bench.write("checked.yaml", step + "  capture: {a: $.a}");
+        for command in ["try checked.yaml", "run checked.yaml -n 1"] {
+            let done = bench.cli(command);
+            assert_eq!(
+                (done.code, done.stdout.contains("over 120 levels")),
+                (Some(code), code == 2),
+                "{}",
+                done.stdout
+            );
+        }
+    }
+}
+
+#[test]
 fn the_manual_states_each_limit_as_it_is() {
     let (size, number) = (|bytes: u64| format!("{} MiB", count(bytes >> 20)), |limit: usize| count(limit as u64));
     for (what, limit) in [
@@ -129,6 +156,7 @@ fn the_manual_states_each_limit_as_it_is() {
         ("Agents", number(limits::AGENTS)),
         ("A reply", size(limits::REPLY_BYTES as u64)),
         ("Levels of nesting in a member", number(limits::RESULT_DEPTH)),
+        ("Levels of nesting in a result", number(limits::TREE_DEPTH)),
         ("Digits", number(limits::RESULT_DIGITS)),
         ("Pages", number(limits::LIST_PAGES)),
         ("Round trips", number(limits::INPUT_ROUNDS)),

@@ -54,8 +54,8 @@ impl Link {
         #[inline(always)]
         async move {
             self.last_id.update(|id| id + 1);
-            let keeps_result = log.keep != Keep::Nothing || operation.role == Role::Task;
-            let request = Outgoing { id: self.last_id.get(), operation, input, additions, keeps_result };
+            let keep = if operation.role == Role::Task { Keep::Result } else { log.keep };
+            let request = Outgoing { id: self.last_id.get(), operation, input, additions, keep };
             let needs_cancel =
                 operation.role != Role::Opening && !matches!(&self.wire, Wire::Streamable(http) if http.is_modern);
             let mut open = OpenRequest { link: self, id: request.id, sent_before: log.round_trips, log, needs_cancel };

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::client::Options;
 use super::message::{self, Answer, Kind, Message};
 use super::operation::Outgoing;
+use crate::call_log::Keep;
 use crate::fault::Fault;
 
 pub(super) struct Mailbox {
@@ -22,7 +23,7 @@ pub(super) struct Mailbox {
 }
 
 struct Slot {
-    keeps_result: bool,
+    keep: Keep,
     waker: Option<Waker>,
     first_progress_at: Option<Instant>,
     outcome: Option<Result<Answer, Fault>>,
@@ -52,10 +53,9 @@ impl Mailbox {
             return Err(fault.clone());
         }
         self.highest_id.update(|highest| highest.max(request.id));
-        self.slots.borrow_mut().insert(
-            request.id,
-            Slot { keeps_result: request.keeps_result, waker: None, first_progress_at: None, outcome: None },
-        );
+        self.slots
+            .borrow_mut()
+            .insert(request.id, Slot { keep: request.keep, waker: None, first_progress_at: None, outcome: None });
         Ok(Awaited { mailbox: self, id: request.id })
     }
 
@@ -93,7 +93,7 @@ impl Mailbox {
             }
         };
         if let Some((id, slot)) = id.and_then(|id| Some((id, slots.get_mut(&id)?))) {
-            slot.fill(message.into_answer(id, slot.keeps_result, received_at));
+            slot.fill(message.into_answer(id, slot.keep, received_at));
         }
     }
 
@@ -148,7 +148,7 @@ mod tests {
     fn expect(mailbox: &Mailbox, id: u64) -> Awaited<'_> {
         let operation = Operation::discover(&Dialect::sample(Revision::NEWEST));
         mailbox
-            .expect(&Outgoing { id, operation: &operation, input: b"{}", additions: "", keeps_result: false })
+            .expect(&Outgoing { id, operation: &operation, input: b"{}", additions: "", keep: Keep::Nothing })
             .unwrap()
     }
 

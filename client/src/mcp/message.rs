@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use jiter::Jiter;
 use mcpramp_model::answers::Answers;
-use mcpramp_model::content;
 use mcpramp_model::measure::ErrorClass;
+use mcpramp_model::{content, limits};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -119,9 +119,7 @@ pub(super) fn id_of_unreadable(bytes: &[u8]) -> Option<u64> {
 pub(super) fn answer_in_task(mut state: Value, poll: Answer, keep: Keep) -> Result<Answer, Fault> {
     let response = json!({"jsonrpc": "2.0", "id": 0, "result": state["result"].take(), "error": state["error"].take()});
     let mut outcome = Err(Fault::protocol("a finished task has no outcome"));
-    read(response.to_string().as_bytes(), |message| {
-        outcome = message.into_answer(0, keep != Keep::Nothing, poll.received_at)
-    })?;
+    read(response.to_string().as_bytes(), |message| outcome = message.into_answer(0, keep, poll.received_at))?;
     outcome
 }
 
@@ -169,7 +167,7 @@ impl<'a> Message<'a> {
     }
 
     /// Reads this as the response to the request with the id `asked`.
-    pub(super) fn into_answer(mut self, asked: u64, keeps_result: bool, received_at: Instant) -> Result<Answer, Fault> {
+    pub(super) fn into_answer(mut self, asked: u64, keep: Keep, received_at: Instant) -> Result<Answer, Fault> {
         // An error may lack the id, or have one of the server's invention.
         if let Some(fault) = self.error() {
             return Err(fault);
@@ -181,12 +179,12 @@ impl<'a> Message<'a> {
             return Err(Fault::protocol(format!("the response has the id {}, but the request had {asked}", self.id())));
         }
         if outline.is_error {
-            return Err(self.tool_error(keeps_result));
+            return Err(self.tool_error(keep));
         }
         let (result_type, content, bytes) = (outline.result_type(), outline.content(), self.text.len() as u64);
-        let result = match result_type {
-            // Whether a tree is wanted must not change the outcome.
-            ResultType::Complete => keeps_result.then(|| self.result_tree().ok()).flatten(),
+        let result = match (result_type, keep) {
+            (ResultType::Complete, Keep::Nothing) => None,
+            (ResultType::Complete, Keep::Sample) => self.result_tree().ok(),
             _ => Some(self.result_tree()?),
         };
         let result = result.map(Box::new);
@@ -206,18 +204,23 @@ impl<'a> Message<'a> {
     }
 
     fn result_tree(&self) -> Result<Value, Fault> {
-        let mut message = serde_json::from_slice::<Value>(self.text)
-            .map_err(|error| Fault::protocol(format!("the result cannot be read: {error}")))?;
-        let result = message.get_mut("result").filter(|result| result.is_object());
-        result.map(Value::take).ok_or_else(|| Fault::protocol("the result is not an object"))
+        // The text is known to be JSON, and these are the two things that a tree refuses.
+        let unfit = || {
+            let depth = limits::TREE_DEPTH;
+            Fault::protocol(format!(
+                "the result cannot be examined: it has over {depth} levels, or a number past 1e308"
+            ))
+        };
+        let result = serde_json::from_slice::<Value>(self.text).map_err(|_| unfit())?["result"].take();
+        if depth(&result) > limits::TREE_DEPTH { Err(unfit()) } else { Ok(result) }
     }
 
     #[cold]
-    fn tool_error(&self, keeps_result: bool) -> Fault {
+    fn tool_error(&self, keep: Keep) -> Fault {
         let Ok(result) = self.result_tree() else { return Fault::new(ErrorClass::ToolError, self.text()) };
         let texts: Vec<_> = content::texts(&result).collect();
         let message = if texts.is_empty() { result.to_string() } else { texts.join(" ") };
-        Fault { data: keeps_result.then(|| Box::new(result)), ..Fault::new(ErrorClass::ToolError, message) }
+        Fault { data: (keep >= Keep::Result).then(|| Box::new(result)), ..Fault::new(ErrorClass::ToolError, message) }
     }
 
     fn params(&self) -> Value {
@@ -248,23 +251,31 @@ impl<'a> Message<'a> {
     }
 }
 
+/// How many lists and objects lie within one another.
+fn depth(json: &Value) -> usize {
+    let inner = match json {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(members) => members.values().map(depth).max(),
+        _ => return 0,
+    };
+    1 + inner.unwrap_or(0)
+}
+
 /// What the last message holds, if it is a success for the request with the id 7.
 #[cfg(feature = "fuzzing")]
 pub(crate) fn success(bytes: &[u8]) -> Option<(Content, Option<Box<Value>>)> {
     let mut answer = None;
-    read(bytes, |message| answer = message.into_answer(7, true, Instant::now()).ok()).ok()?;
+    read(bytes, |message| answer = message.into_answer(7, Keep::Sample, Instant::now()).ok()).ok()?;
     answer.and_then(|answer| Some((answer.content?, answer.result)))
 }
 
 #[cfg(test)]
 mod tests {
-    use mcpramp_model::limits;
-
     use super::*;
 
     fn answer(members: &str) -> Result<Answer, Fault> {
         let (text, mut answer) = (format!(r#"{{"jsonrpc":"2.0",{members}}}"#), None);
-        read(text.as_bytes(), |message| answer = Some(message.into_answer(7, false, Instant::now())))?;
+        read(text.as_bytes(), |message| answer = Some(message.into_answer(7, Keep::Nothing, Instant::now())))?;
         answer.unwrap()
     }
 
@@ -332,7 +343,8 @@ mod tests {
         let texts = r#"[{"text":"\ud83d\ude00 \\ud83d \ud83d"},{"text":"\ude00é"}]"#;
         let (text, mut answers) = (format!(r#"{{"jsonrpc":"2.0","id":7,"result":{{"content":{texts}}}}}"#), Vec::new());
         for text in [format!(r#"[{{"method":"a"}},{text}]"#), text.clone()] {
-            read(text.as_bytes(), |message| answers.push(message.into_answer(7, true, Instant::now()).ok())).unwrap();
+            read(text.as_bytes(), |message| answers.push(message.into_answer(7, Keep::Sample, Instant::now()).ok()))
+                .unwrap();
         }
         let [None, Some(_), Some(answer_alone)] = &answers[..] else { panic!("{answers:?}") };
         let mended = json!({"content": [{"text": "😀 \\ud83d \u{fffd}"}, {"text": "\u{fffd}é"}]});

@@ -8,6 +8,7 @@ use mcpramp_model::target::Capability;
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
+use crate::call_log::Keep;
 use crate::http::{Headers, Lane};
 
 const MCP_NAME: HeaderName = HeaderName::from_static("mcp-name");
@@ -48,7 +49,7 @@ pub(super) struct Outgoing<'a> {
     pub(super) input: &'a [u8],
     /// Members that this round adds to `params`, each with a comma before it.
     pub(super) additions: &'a str,
-    pub(super) keeps_result: bool,
+    pub(super) keep: Keep,
 }
 
 impl Operation {
@@ -194,7 +195,7 @@ mod tests {
     }
 
     fn outgoing<'a>(operation: &'a Operation, input: &'a str, additions: &'a str) -> Outgoing<'a> {
-        Outgoing { id: 7, operation, input: input.as_bytes(), additions, keeps_result: false }
+        Outgoing { id: 7, operation, input: input.as_bytes(), additions, keep: Keep::Nothing }
     }
 
     #[test]

@@ -169,7 +169,7 @@ impl<'a> Reader<'a> {
     fn take(&mut self, bytes: &[u8], received_at: Instant) -> Result<(), Fault> {
         let read = message::read(bytes, |message| match (message.kind(), self.awaited) {
             (Kind::Response, Some(request)) if message.is_json_rpc() => {
-                self.answer = Some(message.into_answer(request.id, request.keeps_result, received_at))
+                self.answer = Some(message.into_answer(request.id, request.keep, received_at))
             }
             (Kind::Notification, Some(request))
                 if self.first_progress_at.is_none() && message.progress_token() == Some(request.id) =>
