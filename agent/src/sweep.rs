@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
+use mcpramp_model::checks::Seen;
 use mcpramp_model::limits;
 use mcpramp_model::measure::{ErrorClass, Failure};
-use mcpramp_model::walk::{Sweep, Swept};
+use mcpramp_model::mistake::folded;
+use mcpramp_model::walk::{StepRecord, Sweep, Swept};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::executor::Executor;
@@ -14,6 +17,21 @@ use crate::step::{Draft, State};
 use crate::walk::Scribe;
 
 const REMOVALS_AT_ONCE: usize = 8;
+/// Whole names, since a last page may well have the like of `nextSyncToken`.
+const SIGNS_OF_MORE: &[&str] = &[
+    "next",
+    "nextcursor",
+    "nextlink",
+    "nextoffset",
+    "nextpage",
+    "nextpagetoken",
+    "nexttoken",
+    "nexturl",
+    "@odata.nextlink",
+    "hasmore",
+    "hasnext",
+    "hasnextpage",
+];
 
 struct Sweeper<'a> {
     order: &'a Sweep,
@@ -24,45 +42,57 @@ struct Sweeper<'a> {
     swept: Swept,
 }
 
-/// The program ends with the step that lists and the step that removes. The first page has been listed.
-pub(crate) async fn sweep(order: &Sweep, program: &Program, executor: &Executor, state: &mut State<'_>) -> Swept {
+/// The program ends with the step that lists and the step that removes.
+pub(crate) async fn sweep(
+    order: &Sweep,
+    first_page: &StepRecord,
+    program: &Program,
+    executor: &Executor,
+    state: &mut State<'_>,
+) -> Swept {
     let mut sweeper = Sweeper { order, program, executor, seen: HashSet::new(), swept: Swept::default() };
-    sweeper.swept.failure = sweeper.sweep(state).await.err();
+    sweeper.swept.failure = sweeper.sweep(first_page.clone(), state).await.err();
     sweeper.swept
 }
 
 impl Sweeper<'_> {
     /// Pages shift as items go, so all are read before any is removed. And a list may show only its first items, so it
     /// is read again until it has nothing new.
-    async fn sweep(&mut self, state: &mut State<'_>) -> Result<(), Failure> {
+    async fn sweep(&mut self, mut first_page: StepRecord, state: &mut State<'_>) -> Result<(), Failure> {
         loop {
-            let (mut fresh, mut cursors) = (Vec::new(), HashSet::new());
-            self.swept.others = 0;
-            let listed = async {
-                while let Some(cursor) = self.read_page(state, &mut fresh) {
-                    if !cursors.insert(cursor) || cursors.len() == 100 * limits::LIST_PAGES {
-                        return Err(Failure {
-                            class: ErrorClass::Protocol,
-                            message: "the pages have no end: `next` came twice".into(),
-                        });
-                    }
-                    self.run(self.program.steps.len() - 2, state).await?;
-                }
-                Ok(())
-            };
-            let listed = listed.await;
+            let mut fresh = Vec::new();
+            let last_page = self.read_pages(first_page, state, &mut fresh).await;
             let is_last_round = fresh.is_empty() || self.order.is_dry_run;
             let (sweeper, shared) = (&*self, &*state);
             let removals = stream::iter(fresh)
                 .map(|(request, item)| async move { (request, sweeper.remove(item, shared).await.err()) });
             let removed: Vec<_> = removals.buffered(REMOVALS_AT_ONCE).collect().await;
             self.swept.items.extend(removed);
-            if is_last_round || listed.is_err() {
-                return listed;
+            if is_last_round || last_page.is_err() {
+                return check_is_last(&last_page?);
             }
             state.values.set(self.order.next_slot, None);
-            self.run(self.program.steps.len() - 2, state).await?;
+            first_page = self.list(state).await?;
         }
+    }
+
+    /// Returns the last page.
+    async fn read_pages(
+        &mut self,
+        mut page: StepRecord,
+        state: &mut State<'_>,
+        fresh: &mut Vec<(String, String)>,
+    ) -> Result<StepRecord, Failure> {
+        let mut cursors = HashSet::new();
+        self.swept.others = 0;
+        while let Some(cursor) = self.read_page(state, fresh) {
+            if !cursors.insert(cursor) || cursors.len() == 100 * limits::LIST_PAGES {
+                let message = "the pages have no end: `next` came twice".into();
+                return Err(Failure { class: ErrorClass::Protocol, message });
+            }
+            page = self.list(state).await?;
+        }
+        Ok(page)
     }
 
     /// Adds the run's items that are new, each with the request that removes it. Returns the cursor of the next page.
@@ -93,12 +123,40 @@ impl Sweeper<'_> {
         }
         let mut own = State { values: state.values.clone(), draft: &mut Draft::default(), ..*state };
         own.values.set(self.order.item_slot, Some(item));
-        self.run(self.program.steps.len() - 1, &mut own).await
+        self.run(self.program.steps.len() - 1, &mut own).await.map(drop)
     }
 
-    async fn run(&self, index: usize, state: &mut State<'_>) -> Result<(), Failure> {
+    async fn list(&self, state: &mut State<'_>) -> Result<StepRecord, Failure> {
+        self.run(self.program.steps.len() - 2, state).await
+    }
+
+    async fn run(&self, index: usize, state: &mut State<'_>) -> Result<StepRecord, Failure> {
         let mut scribe = Scribe::new(self.program);
         self.program.run(index..index + 1, self.executor, state, self.executor.clock.now(), &mut scribe).await;
-        scribe.records.pop().and_then(|record| record.failure).map_or(Ok(()), Err)
+        let mut record = scribe.records.pop().unwrap_or_default();
+        record.failure.take().map_or(Ok(record), Err)
     }
+}
+
+/// A `next` that is mistyped or left out finds nothing, as it does on a last page. Only the page can tell them apart.
+fn check_is_last(page: &StepRecord) -> Result<(), Failure> {
+    let seen =
+        page.reply.as_ref().map_or_else(|| Seen::mcp(&page.result), |reply| Seen::http(reply.body.as_bytes(), &[]));
+    let is_link_to_more =
+        |(name, value): &(String, String)| name == "link" && value.replace('"', "").contains("rel=next");
+    let link =
+        page.reply.iter().flat_map(|reply| &reply.headers).any(is_link_to_more).then(|| "the header Link".into());
+    let Some(sign) = seen.json().and_then(|json| sign_of_more("$", json)).or(link) else { return Ok(()) };
+    let message =
+        format!("{sign} tells of a further page, but `next` has no value; capture the next page's cursor as `next`");
+    Err(Failure { class: ErrorClass::Capture, message })
+}
+
+/// The path of a member that tells of a further page. The items are in a list, and are not looked into.
+fn sign_of_more(path: &str, json: &Value) -> Option<String> {
+    json.as_object()?.iter().find_map(|(name, value)| {
+        let is_set = *value == true || value.as_u64() > Some(0) || value.as_str().is_some_and(|text| !text.is_empty());
+        let path = format!("{path}.{name}");
+        if is_set && SIGNS_OF_MORE.contains(&folded(name).as_str()) { Some(path) } else { sign_of_more(&path, value) }
+    })
 }

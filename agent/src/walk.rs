@@ -87,9 +87,9 @@ async fn run(walk: &Walk, session: Option<&Session>, options: &Options) -> Resul
     let (cookies, mut draft, mut scribe) = (Cookies::default(), Draft::default(), Scribe::new(&program));
     let mut state = State { values, cookies: &cookies, session, trace_id: None, draft: &mut draft };
     let ending = program.run(0..walk.steps.len(), &executor, &mut state, executor.clock.now(), &mut scribe).await;
-    let swept = match &walk.sequel {
-        Some(Sequel::Sweep(order)) if ending.fate == Fate::Succeeded => {
-            sweep::sweep(order, &program, &executor, &mut state).await
+    let swept = match (&walk.sequel, scribe.records.last()) {
+        (Some(Sequel::Sweep(order)), Some(first_page)) if ending.fate == Fate::Succeeded => {
+            sweep::sweep(order, first_page, &program, &executor, &mut state).await
         }
         _ => Default::default(),
     };

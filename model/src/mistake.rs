@@ -53,7 +53,7 @@ pub fn is_misspelling(word: &str, name: &str) -> bool {
 }
 
 /// A name without its case, spaces, hyphens and underscores, and with one way to write each accent.
-pub(crate) fn folded(name: &str) -> String {
+pub fn folded(name: &str) -> String {
     name.to_lowercase().nfc().filter(|letter| ![' ', '-', '_'].contains(letter)).collect()
 }
 

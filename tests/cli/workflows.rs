@@ -235,6 +235,35 @@ fn cleanup_tells_items_apart_that_differ_only_in_a_header() {
 }
 
 #[test]
+fn cleanup_does_not_take_a_missed_cursor_for_the_end_of_the_list() {
+    let id = "0123456789abcdef";
+    let api = Scripted::start(move |exchange| match exchange.request.path.as_str() {
+        "/a?at=" => exchange.reply("200 OK", json!({"items": [{"id": 1}], "page": {"nextCursor": "b"}})),
+        "/linked?at=" => exchange.reply("200 OK\r\nLink: </a?at=b>; rel=\"next\"", json!({"items": [{"id": 1}]})),
+        _ => {
+            let items = json!([{"id": 2, "of": id, "next": 3}]);
+            exchange.reply("200 OK", json!({"items": items, "has_more": false, "next": "", "nextSyncToken": "c"}))
+        }
+    });
+    for (path, next, code, said) in [
+        ("/a", "next: $.page.next_cursor", 2, "$.page.nextCursor tells of a further page"),
+        ("/a", "", 2, "$.page.nextCursor tells of a further page"),
+        ("/linked", "next: $.next", 2, "the header Link tells of a further page"),
+        ("/a", "next: $.page.nextCursor", 0, "Removed 1 item"),
+    ] {
+        let find = format!("{{get: '{path}?at=${{next}}', capture: {{items: $.items, {next}}}}}");
+        let bench = Bench::new();
+        write(
+            &bench,
+            &api,
+            &format!("steps: [get: /a]\ncleanup: {{find: [{find}], remove: {{delete: '/t/${{item.id}}'}}}}"),
+        );
+        let swept = bench.cli(&format!("cleanup s.yaml --run {id}"));
+        assert!(swept.code == Some(code) && swept.stdout.contains(said), "{next}: {}{}", swept.stdout, swept.stderr);
+    }
+}
+
+#[test]
 fn try_masks_a_credential_that_is_typed_as_a_number_or_into_a_path() {
     let (bench, api) = (Bench::new(), api());
     write(&bench, &api, "steps: [{post: '/a?page=1000&api_key=hush-hush', json: {password: 87654321}}]");
