@@ -51,5 +51,6 @@ pub use prologue::Prologue;
 pub use reading::check_format;
 pub use single::{Call, CallError, CallLeg, Pings};
 pub use stats::{Percentile, Stats};
+pub use table::Paragraph;
 pub use trial::{Trial, TrialStep};
 pub use watchdog::Watchdog;

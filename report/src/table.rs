@@ -115,6 +115,15 @@ pub(crate) fn write_labelled(f: &mut fmt::Formatter<'_>, label: &str, text: &str
     write_wrapped(f, text, [&format!("{label:11} "), INDENT])
 }
 
+/// Text that wraps at the width it is formatted with.
+pub struct Paragraph<'a>(pub &'a str);
+
+impl fmt::Display for Paragraph<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_paragraph(f, self.0)
+    }
+}
+
 pub(crate) fn write_paragraph(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     write_wrapped(f, text, ["", ""])
 }

@@ -203,7 +203,7 @@ impl Outputs {
 }
 
 /// Within the width of the terminal that the stream goes to, or else within `COLUMNS`.
-fn fitted(document: &impl Display, stream: impl AsFd) -> String {
+pub(super) fn fitted(document: &impl Display, stream: impl AsFd) -> String {
     let of_terminal = terminal_size::terminal_size_of(stream).map(|(width, _)| width.0);
     match of_terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).filter(|width| *width > 0) {
         Some(width) => format!("{document:width$}", width = width.into()),

@@ -7,9 +7,11 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use mcpramp::engine::{Event, Phase, Progress};
 use mcpramp::model::plan::Plan;
 use mcpramp::model::quantity::show_duration;
+use mcpramp::report::Paragraph;
 use mcpramp::report::text::{self, count, printable, time};
 
 use super::note;
+use super::output::fitted;
 
 const BAR_STEPS: u64 = 1000;
 
@@ -29,8 +31,7 @@ fn announce(plan: &Plan) {
 
 impl Display {
     pub(super) fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:30} {prefix}\n{wide_msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style = ProgressStyle::with_template("{wide_bar}\n{msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::with_draw_target(Some(BAR_STEPS), ProgressDrawTarget::stderr()).with_style(style);
         Self { bar, seconds: Cell::new(0) }
     }
@@ -53,7 +54,7 @@ impl Display {
         if let Event::Starting(_) = event {
             self.seconds.set(0);
             self.bar.set_position(0);
-            self.bar.set_prefix("starting");
+            self.bar.set_message("starting");
         }
     }
 
@@ -85,8 +86,8 @@ impl Display {
         let period = if self.seconds.get() <= 60 { 2 } else { 10 };
         if !self.bar.is_hidden() {
             self.bar.set_position((progress.fraction_done * BAR_STEPS as f64) as u64);
-            self.bar.set_prefix(rates);
-            self.bar.set_message(counts);
+            let lines = fitted(&Paragraph(&format!("{rates}\n{counts}")), std::io::stderr());
+            self.bar.set_message(lines.trim_end().to_owned());
         } else if self.seconds.get().is_multiple_of(period) && (phase != Phase::Draining || progress.active > 0) {
             note(&format!("{rates}; {counts}"));
         }

@@ -34,6 +34,19 @@ fn a_narrow_terminal_gets_every_figure_within_its_width() {
 }
 
 #[test]
+fn the_live_display_keeps_every_figure_on_a_narrow_terminal() {
+    let bench = Bench::new();
+    let run = format!("run {} --tool wipe --warmup 0s --rate 10 --duration 2s", bench.http_server(""));
+    let command = format!("stty cols 40 rows 20; env -u CI TERM=xterm {BINARY} {run} >/dev/null");
+    let shown = bench.spawn("script", &format!("--quiet --command '{command}' /dev/null")).finish().stdout;
+    let lines: Vec<_> = shown.split(['\r', '\n', '\x1b']).map(str::trim_end).collect();
+    for word in ["achieved", "p99"] {
+        let mut with_word = lines.iter().filter(|line| line.contains(word)).peekable();
+        assert!(with_word.peek().is_some() && with_word.all(|line| line.chars().count() <= 40), "{word}: {shown:?}");
+    }
+}
+
+#[test]
 fn no_color_keeps_escapes_off_a_terminal() {
     let bench = Bench::new();
     let url = bench.http_server("");
