@@ -23,10 +23,10 @@ fn a_leak_is_seen_in_a_server_that_a_wrapper_started() {
     let [leaking, sound] =
         [start(r#"--tool hoard --args '{"q":""}'"#), start(NUMBERED)].map(|run| run.finish().report(0));
     assert_eq!([memory_level(&leaking), memory_level(&sound)], [Some(Level::Warning), None]);
-    let last = |report: &Report| report.timeline.iter().rev().find_map(|point| point.target_memory_bytes).unwrap();
-    assert!((90..115).contains(&((last(&leaking) - last(&sound)) >> 20)), "100 calls take 100 MiB");
-    let readings: Vec<_> = sound.timeline.iter().map(|point| point.target_memory_bytes).collect();
-    assert!(readings[11] >= readings[0], "read before it is ended: {readings:?}");
+    // Resident memory may fall at any time, as the kernel takes back pages of files, so only the leak can be relied on.
+    let [with_leak, without] = [&leaking, &sound]
+        .map(|report| report.timeline[11].target_memory_bytes.expect("the cooldown's last second has a reading"));
+    assert!((90..115).contains(&(with_leak.saturating_sub(without) >> 20)), "100 calls take 100 MiB until the end");
     assert!(
         sound.timeline.len() >= 12
             && sound.run.elapsed_s < 11.9
