@@ -86,10 +86,7 @@ async fn plan(scenario: Scenario, recruiting: Recruiting<'_>) -> Result<(Fleet, 
         let under_load = plan.workflows.iter().flat_map(|workflow| {
             workflow.steps.iter().map(|step| (step, workflow.table.map(|table| &plan.tables[table])))
         });
-        let warnings = once
-            .chain(under_load)
-            .filter_map(|(step, rows)| schemas::preflight(step, rows, discovery, &plan.context).transpose());
-        plan.warnings = warnings.collect::<Result<_, _>>()?;
+        plan.warnings = schemas::preflight(&once.chain(under_load).collect::<Vec<_>>(), discovery, &plan.context)?;
     }
     Ok((fleet, plan, discovery))
 }

@@ -6,7 +6,7 @@ use mcpramp_model::context::Context;
 use mcpramp_model::discovery::Discovery;
 use mcpramp_model::mistake::{Mistake, is_misspelling, suggest};
 use mcpramp_model::rows::Rows;
-use mcpramp_model::secrets::Secrets;
+use mcpramp_model::secrets::{Redactor, Secrets};
 use mcpramp_model::step::{Action, Input, Step};
 use mcpramp_model::template::{Template, Values, Variable};
 use mcpramp_model::tool::Tool;
@@ -17,6 +17,8 @@ use super::Error;
 
 const INSTANCES_SAMPLED: u64 = 200;
 const ROWS_SAMPLED: u64 = 10_000;
+/// Over all steps, so that many steps with many rows do not cost their product.
+const ROWS_SAMPLED_IN_ALL: u64 = 200_000;
 /// Keeps the check short when each call's arguments are large.
 const BYTES_SAMPLED: usize = 16 << 20;
 
@@ -56,19 +58,32 @@ fn prompt_schema(prompt: &Value) -> Value {
     json!({"required": required, "properties": properties})
 }
 
-/// Refuses a step whose sample does not fit. Returns a warning where something looks wrong but may be meant.
+/// Refuses the first step whose sample does not fit. Returns a warning for each that looks wrong but may be meant.
 pub(super) fn preflight(
-    step: &Step,
-    rows: Option<&Rows>,
+    steps: &[(&Step, Option<&Rows>)],
     discovery: &Discovery,
     context: &Context,
+) -> Result<Vec<String>, Error> {
+    let (redactor, most) =
+        (context.secrets.redactor(), ROWS_SAMPLED.min(ROWS_SAMPLED_IN_ALL / steps.len().max(1) as u64));
+    let check = |&(step, rows): &(&Step, Option<&Rows>)| {
+        check_step(step, sample(step, rows, most), discovery, context, &redactor)
+    };
+    steps.iter().map(check).filter_map(Result::transpose).collect()
+}
+
+fn check_step<'a>(
+    step: &Step,
+    sample: impl Iterator<Item = Sampled<'a>>,
+    discovery: &Discovery,
+    context: &Context,
+    redactor: &Redactor,
 ) -> Result<Option<String>, Error> {
     let (name, schema) = match step.action() {
         Some(Action::Tool { name, .. }) => (name, discovery.tool(name).map_err(Error::Usage)?.input_schema().clone()),
         Some(Action::Prompt { name }) => (name, prompt_schema(discovery.prompt(name).map_err(Error::Usage)?)),
         _ => return Ok(None),
     };
-    let redactor = context.secrets.redactor();
     // Redaction comes before anything is cut.
     let safe = |text: &str| clipped(&redactor.redact(text), 400);
     let validator = match compile(&schema) {
@@ -81,7 +96,7 @@ pub(super) fn preflight(
         }
     };
     let (mut warning, mut bytes) = (None, 0);
-    for (row, json) in sample(step, rows) {
+    for (row, json) in sample {
         let arguments: Value = serde_json::from_slice(&json).unwrap_or_default();
         let stranger = unknown_argument(&arguments, &schema, step.input == Some(Input::Row));
         let unfit = validator
@@ -98,7 +113,6 @@ pub(super) fn preflight(
         if let Some((problem, hint)) = refusal {
             let mut own = Secrets::default();
             own.add_named_in(&arguments);
-            let row = rows.zip(row);
             Values { row: row.map_or(&[], |(rows, index)| rows.get(index)), ..Values::default() }
                 .add_secrets(&context.tokens, &mut own);
             let mistake = Mistake::new(
@@ -143,20 +157,23 @@ fn may_be_a_captures(error: &jsonschema::ValidationError<'_>, template: &Templat
     })
 }
 
-/// Inputs from all over the run, each with the index of its row if it has one.
-fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>) -> impl Iterator<Item = (Option<usize>, Vec<u8>)> + 'a {
+/// An input, after the table and the index of its row if it has one.
+type Sampled<'a> = (Option<(&'a Rows, usize)>, Vec<u8>);
+
+/// Inputs from all over the run.
+fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>, most: u64) -> impl Iterator<Item = Sampled<'a>> {
     let uses_row =
         step.input == Some(Input::Row) || step.variables().any(|variable| matches!(variable, Variable::Column(_)));
     let rows = rows.filter(|_| uses_row);
     let count = rows.map_or(INSTANCES_SAMPLED, Rows::count);
     let template = step.template().map(Template::with_stand_ins);
-    (0..count).step_by(count.div_ceil(ROWS_SAMPLED) as usize).filter_map(move |n| {
+    (0..count).step_by(count.div_ceil(most) as usize).filter_map(move |n| {
         let (row, mut json) = (rows.map_or(&[][..], |rows| rows.get(n as usize)), Vec::new());
         match &template {
             Some(template) => template.render(&Values { n, row, ..Values::default() }, &mut json).ok()?,
             None => json.extend(row),
         }
-        Some((rows.map(|_| n as usize), json))
+        Some((rows.map(|rows| (rows, n as usize)), json))
     })
 }
 

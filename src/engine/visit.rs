@@ -96,9 +96,10 @@ impl Visit {
                     if let Some(Sequel::Sweep(sweep)) = &mut walk.sequel { Some(&mut sweep.remove) } else { None };
                 for step in walk.steps.iter_mut().chain(remove) {
                     discovery.complete(step, target).map_err(Error::Usage)?;
-                    if validates && let Some(warning) = schemas::preflight(step, None, &discovery, &self.context)? {
-                        tracing::warn!("{warning}");
-                    }
+                }
+                let checked: Vec<_> = walk.all_steps().filter(|_| validates).map(|step| (step, None)).collect();
+                for warning in schemas::preflight(&checked, &discovery, &self.context)? {
+                    tracing::warn!("{warning}");
                 }
                 walk.context.verdict = Some(discovery.opening.verdict);
             }
