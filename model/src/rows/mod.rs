@@ -1,6 +1,7 @@
 //! Data rows, kept as text: one to a line.
 
 mod formats;
+mod layout;
 mod spreadsheet;
 
 use std::borrow::Cow;
@@ -233,6 +234,8 @@ mod tests {
             ("a.csv", "a,b\n1,2\n\n1,2,3\n", "line 4 has 3 cells, but the header on line 1 has 2"),
             ("a.csv", "q\n\"a\nb\n\"c d\"\n", "line 2 begins a cell with a quote, and goes on after the next one"),
             ("a.tsv", "q\tn\n\"a b\" c\t1\n", "line 2 begins a cell with a quote, and goes on after the next one"),
+            ("a.csv", "a,b\n\n1,2,3\n4,5,6\n", "line 3 has 3 cells, but the header on line 1 has 2"),
+            ("a.csv", "a,b\r\nx,y,z\r\nx,y,z\r\n", "line 2 has 3 cells, but the header on line 1 has 2"),
             ("a.csv", "a,a\n1,2\n", "the header names `a` twice"),
             ("a.csv", "a,b\n1,\"2\n3,4\n", "line 2 opens a quote that is never closed"),
         ] {
@@ -258,6 +261,9 @@ mod tests {
             "Queries, as of March\n\nq;id\ntea;007\n",
             "# exported\n#\nq\tid\ntea\t007\n",
             "sep=;\r\nq;id\r\ntea;007\r\n",
+            "Queries, as of March\r\n\r\nq,n,id\r\ntea,1,007\r\n",
+            "Report:;Queries;\nDate:;2027-01-04;\n;;\nq;n;id\ntea;1;007\n",
+            ",q,id\n\na,tea,007\n",
             "q, id\ntea, 007\n",
             ",q,,id\n0,tea,,007\n",
             "\"q\", \"id\"\n\"tea\", \"007\"\n",

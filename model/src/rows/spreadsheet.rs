@@ -2,51 +2,13 @@
 
 use std::borrow::Cow;
 
-use csv::{Reader, ReaderBuilder, StringRecord};
+use csv::StringRecord;
 
 use super::Rows;
 use super::formats::LineCounter;
+use super::layout::{Layout, reader, width};
 use crate::limits;
 use crate::mistake::Mistake;
-
-const MOST_TITLE_LINES: usize = 20;
-
-/// How a file's table is laid out.
-struct Layout {
-    separator: u8,
-    /// How many filled records stand above the header.
-    titles: usize,
-}
-
-fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
-    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes())
-}
-
-fn filled_cells(record: &StringRecord) -> usize {
-    record.iter().filter(|cell| !cell.trim().is_empty()).count()
-}
-
-impl Layout {
-    /// A lone cell at the top is a title if a wider table follows. A bare word could as well name the only column, so
-    /// it takes a space, empty cells or a blank line to be one.
-    fn of(text: &str) -> Self {
-        let is_set_apart = text.trim_start().lines().nth(1).is_some_and(|line| line.trim().is_empty());
-        let candidate = |separator| {
-            let filled = reader(text, separator).into_records().flatten().filter(|record| filled_cells(record) > 0);
-            let top: Vec<_> = filled.take(MOST_TITLE_LINES + 2).collect();
-            let is_title =
-                |first: &StringRecord| is_set_apart || first.len() > 1 || first[0].trim().contains([' ', '=', '#']);
-            let header =
-                top.iter().position(|record| filled_cells(record) > 1).filter(|at| *at == 0 || is_title(&top[0]));
-            let confirmed = header.filter(|at| top.get(at + 1).is_some_and(|row| row.len() == top[*at].len()));
-            let titles = confirmed.unwrap_or(0);
-            ((confirmed.is_some(), top.get(titles).map(StringRecord::len)), Self { separator, titles })
-        };
-        // The last of equals wins, so a single column is split at commas.
-        let best = [b'\t', b';', b','].map(candidate).into_iter().max_by_key(|(fit, _)| *fit);
-        best.map_or(Self { separator: b',', titles: 0 }, |(_, layout)| layout)
-    }
-}
 
 /// The reader would let a quote that was meant as text swallow characters, or whole rows.
 fn check_quotes(record: &str, separator: u8, line_number: u32) -> Result<(), Mistake> {
@@ -186,7 +148,7 @@ impl Rows {
             let number = lines.at(end - written.len());
             check_quotes(written, separator, number)?;
             match &header {
-                _ if filled_cells(&record) == 0 => {}
+                _ if width(&record) == 0 => {}
                 None if titles > 0 => titles -= 1,
                 None => header.insert(Header::new(&record, number)?).check_size(text)?,
                 Some(header) => {
