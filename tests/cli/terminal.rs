@@ -39,10 +39,12 @@ fn the_live_display_keeps_every_figure_on_a_narrow_terminal() {
     let run = format!("run {} --tool wipe --warmup 0s --rate 10 --duration 2s", bench.http_server(""));
     let command = format!("stty cols 40 rows 20; env -u CI TERM=xterm {BINARY} {run} >/dev/null");
     let shown = bench.spawn("script", &format!("--quiet --command '{command}' /dev/null")).finish().stdout;
-    let lines: Vec<_> = shown.split(['\r', '\n', '\x1b']).map(str::trim_end).collect();
-    for word in ["achieved", "p99"] {
-        let mut with_word = lines.iter().filter(|line| line.contains(word)).peekable();
-        assert!(with_word.peek().is_some() && with_word.all(|line| line.chars().count() <= 40), "{word}: {shown:?}");
+    // Lines are padded to the terminal's width, and left to wrap.
+    let frame = shown.split('\x1b').rfind(|frame| frame.contains("offered")).unwrap();
+    let frame: Vec<_> = frame.chars().skip_while(|letter| !"█░".contains(*letter)).collect();
+    let rows: Vec<String> = frame.chunks(40).map(String::from_iter).collect();
+    for word in ["offered,", "achieved", "failed,", "active;", "p50", "p95", "p99"] {
+        assert!(rows.iter().any(|row| row.split(' ').any(|whole| whole == word)), "{word}: {rows:?}");
     }
 }
 
