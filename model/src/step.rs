@@ -219,6 +219,10 @@ impl Step {
     }
 
     /// `None` for an HTTP step.
+    pub fn uses_columns(&self) -> bool {
+        self.variables().any(|variable| matches!(variable, Variable::Column(_)))
+    }
+
     pub fn action(&self) -> Option<&Action> {
         if let Request::Mcp(action) = &self.request { Some(action) } else { None }
     }

@@ -55,7 +55,7 @@ impl Capacity {
         let page = Format::Text(report::Capacity::to_html);
         let wanted = [(self.out, Format::Json), (self.html, page), (stdout_if(self.json), Format::Json)];
         let search = CapacitySearch::new(self.settings, self.max_rate, self.recover_within, ask)?;
-        let outputs = Outputs::claim(wanted, &mut Claims::new(search.input_paths.iter().map(PathBuf::as_path)))?;
+        let outputs = Outputs::claim(wanted, &mut Claims::new([]))?;
         let (capacity, ending) = in_series(&self.history, async |series| search.run(series).await).await?;
         let exit = match (capacity.sustained_per_s, capacity.limited_by) {
             (Some(_), Some(_)) => Exit::Passed,

@@ -44,7 +44,7 @@ impl Check {
         let path = target.target.take().map_or_else(Assertions::find, |path| Ok(PathBuf::from(path)))?;
         let settings = Settings { target, tokens, fleet, ..Settings::default() };
         let assertions = Assertions::read(&path, &settings, ask)?;
-        let mut claims = Claims::new(settings.input_paths().chain(assertions.input_paths()));
+        let mut claims = Claims::new([]);
         let outputs = Outputs::claim(output.wanted(Checklist::to_markdown, Checklist::to_junit), &mut claims)?;
         let (checklist, ending) = in_series(&history, async |series| assertions.run(series).await).await?;
         let mut outcomes = outputs.write(&checklist);

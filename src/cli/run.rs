@@ -71,7 +71,7 @@ impl Run {
         was_cancelled: &Cell<bool>,
     ) -> Result<Exit, Error> {
         let prepared = Prepared::new(&self.settings, ask)?;
-        let mut claims = Claims::new(prepared.settings.input_paths());
+        let mut claims = Claims::new([]);
         let (outlets, outputs) = (self.live.claim(&mut claims).await?, self.output.claim(&mut claims)?);
         let listening = signals.take().map_or_else(|| signals::cancels().map(StreamExt::boxed_local), Ok)?;
         let mut cancels = signals.insert(listening).inspect(|()| was_cancelled.set(true));

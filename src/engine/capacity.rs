@@ -1,6 +1,5 @@
 //! Conducts a search for capacity: a run for each rate that it asks for, and a wait after each that overloaded.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use mcpramp_model::gate::Metric;
@@ -19,7 +18,6 @@ const BETWEEN_PROBES: Duration = Duration::from_secs(1);
 pub struct CapacitySearch {
     settings: Settings,
     /// The files that its runs read.
-    pub input_paths: Vec<PathBuf>,
     ask: Ask,
     recovery_limit: Duration,
     search: Search,
@@ -58,7 +56,7 @@ impl CapacitySearch {
             settings.load.rate = Some(start);
             Ok(())
         })?;
-        let (scenario, input_paths) = (first.scenario, first.settings.input_paths().map(PathBuf::from).collect());
+        let scenario = first.scenario;
         if max_rate.is_some_and(|max_rate| max_rate < start) {
             return Err(Error::usage(
                 format!("--max-rate is below the first rate, {start}"),
@@ -81,7 +79,6 @@ impl CapacitySearch {
         let gates = settings.fail_on.iter().map(|gate| gate.expression.clone()).collect();
         Ok(Self {
             settings,
-            input_paths,
             ask,
             recovery_limit,
             search,

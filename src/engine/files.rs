@@ -1,10 +1,12 @@
 //! The files that a run reads and writes.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mcpramp_model::limits;
 use mcpramp_model::mistake::Mistake;
@@ -12,6 +14,12 @@ use mcpramp_model::rows::Rows;
 use tempfile::NamedTempFile;
 
 use super::Error;
+
+/// What this process has read. One file leads to another, so only the reader knows all that an output must spare.
+fn inputs() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static INPUTS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    INPUTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Reads UTF-8, or whatever a byte-order mark announces.
 pub fn read_text(path: &Path) -> Result<String, Error> {
@@ -41,6 +49,7 @@ pub(super) fn read_standard_input(limit: u64) -> Result<String, Error> {
 
 pub(super) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+    inputs().insert(path.into());
     if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
         return Err(too_large(path, limit));
     }
@@ -65,6 +74,10 @@ fn decode(bytes: &[u8], name: &Path) -> Result<String, Error> {
 }
 
 pub(super) fn read_rows(path: &Path) -> Result<Rows, Error> {
+    let is_named = |ending: &str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending));
+    if ["xlsx", "xls", "ods", "numbers"].into_iter().any(is_named) {
+        return Err(refuse(path, "it is a spreadsheet's own file".into(), "Export the sheet as CSV."));
+    }
     Rows::parse(&read_limited(path, limits::DATA_BYTES)?, &path.display().to_string())
         .map_err(|mistake| Error::Input(mistake.at(path.display())))
 }
@@ -128,13 +141,11 @@ fn resolved(path: &Path) -> PathBuf {
 }
 
 impl Claims {
-    pub fn new<'a>(inputs: impl IntoIterator<Item = &'a Path>) -> Self {
-        Self(
-            inputs
-                .into_iter()
-                .map(|input| (resolved(input), "the command reads this file, and would overwrite it"))
-                .collect(),
-        )
+    /// Spares the files that have been read, and these that will be.
+    pub fn new<'a>(unread: impl IntoIterator<Item = &'a Path>) -> Self {
+        let read = inputs();
+        let spared = unread.into_iter().map(resolved).chain(read.iter().map(|input| resolved(input)));
+        Self(spared.map(|input| (input, "the command reads this file, and would overwrite it")).collect())
     }
 
     pub fn has_stdout(&self) -> bool {

@@ -85,8 +85,11 @@ fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
     let command = command.map(Value::from).into_iter().chain(args).map(&mut text).collect::<Result<_, _>>()?;
     let [url, env_file, working_folder] =
         [url, env_file, cwd].map(|value| value.map(Value::from).map(&mut text).transpose());
-    let [headers, env] = [headers, env]
-        .map(|pairs| pairs.into_iter().map(|(name, value)| Ok((name, text(value)?))).collect::<Result<_, Mistake>>());
+    // A null stands for one that is not set.
+    let [headers, env] = [headers, env].map(|pairs| {
+        let set = pairs.into_iter().filter(|(_, value)| !value.is_null());
+        set.map(|(name, value)| Ok((name, text(value)?))).collect::<Result<_, Mistake>>()
+    });
     Ok(HostedServer {
         url: url?,
         headers: headers?,
@@ -147,7 +150,7 @@ mod tests {
 
     #[test]
     fn the_hosts_variables_are_filled_in() {
-        let entry = json!({"type": "stdio", "command": "node", "args": ["${DIR:-dist}/a.js", 80], "env": {"A": "${env:KEY}", "B": "$5 ${KEY}"}});
+        let entry = json!({"type": "stdio", "command": "node", "args": ["${DIR:-dist}/a.js", 80], "env": {"A": "${env:KEY}", "B": "$5 ${KEY}", "C": null}});
         let (command, env) = (
             ["node", "dist/a.js", "80"].map(String::from).into(),
             vec![("A".into(), "k-123".into()), ("B".into(), "$5 k-123".into())],

@@ -90,7 +90,10 @@ impl Reader {
             "capture" => {
                 ("step.yaml", format!("base_url: API\nsteps:\n- get: /\n  {}", block.replace('\n', "\n  ")), "try")
             }
-            "params" => ("params.yaml", format!("{SEARCH}{block}"), "try --set tenant=acme"),
+            "params" => {
+                let steps = "base_url: API\nsteps: [get: '/?tenant=${tenant}&q=${row.q}']";
+                ("params.yaml", format!("{steps}\n{block}"), "try --set tenant=acme")
+            }
             "cleanup" => ("tickets.yaml", format!("base_url: API\nsteps: [get: /]\n{block}"), "try"),
             _ if block.contains("latency:") => ("mcpramp.yaml", block.into(), "check"),
             _ => ("search.yaml", block.into(), "try"),

@@ -167,6 +167,7 @@ fn a_hosts_file_of_variables_reaches_its_server() {
     bench.write(".mcp.json", json!({"servers": {"a": entry}}).to_string());
     assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"FROM_FILE"}'"#).stdout, "a b\n");
     assert_eq!(bench.cli(r#"call --server a --tool getenv --args '{"text":"PRICE"}'"#).stdout, "$b$\n");
+    assert!(bench.cli("run --server a --tool wipe -n 1 --out .env").exited(4).contains("would overwrite it"));
 }
 
 #[test]

@@ -57,10 +57,6 @@ impl Assertions {
     }
 
     /// The file, and all that its runs read.
-    pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
-        self.runs.iter().flat_map(|run| run.settings.input_paths()).chain([self.file.path.as_path()])
-    }
-
     /// After an error, that is a check of its own, and the entries that are left are skipped.
     pub async fn run(self, series: &mut Series<'_>) -> Partial<Checklist> {
         let (mut checks, mut found, mut ending) = (Vec::new(), None, Ok(()));

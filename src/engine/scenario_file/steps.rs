@@ -12,7 +12,7 @@ use mcpramp_model::quantity::parse_duration;
 use mcpramp_model::rows::Rows;
 use mcpramp_model::scenario::Workflow;
 use mcpramp_model::step::{Action, Input, Step};
-use mcpramp_model::template::{Scope, Template, Text, Variable};
+use mcpramp_model::template::{Scope, Template, Text};
 
 use super::fill::read;
 use super::{ScenarioFile, keys};
@@ -110,11 +110,7 @@ impl Compiler<'_> {
                 .map_err(Error::Input)?
                 .unwrap_or_default();
             let steps = self.steps(steps, &mut names)?;
-            let table = steps
-                .iter()
-                .flat_map(Step::variables)
-                .any(|variable| matches!(variable, Variable::Column(_)))
-                .then_some(0);
+            let table = steps.iter().any(Step::uses_columns).then_some(0);
             workflows.push(Workflow { name: name.value.clone(), weight, steps, table });
             self.scope.captured.clone_from(&from_setup);
         }

@@ -1,6 +1,6 @@
 //! What to call, where there are no workflows.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use mcpramp_model::answers::Answers;
@@ -120,12 +120,6 @@ impl InputSettings {
 }
 
 impl CallSettings {
-    pub(super) fn input_paths(&self) -> impl Iterator<Item = &Path> {
-        let documents =
-            self.args.iter().chain(&self.input.answers).filter_map(|value| value.strip_prefix('@')).map(Path::new);
-        documents.chain(self.args_files.iter().chain(&self.data).map(PathBuf::as_path))
-    }
-
     pub(crate) fn names_nothing(&self) -> bool {
         self.tools.len() + self.prompts.len() + self.resources.len() + self.probes.len() == 0
     }

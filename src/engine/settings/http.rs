@@ -58,10 +58,6 @@ impl HttpSettings {
         *self != Self::default()
     }
 
-    pub(super) fn input_paths(&self) -> impl Iterator<Item = &Path> {
-        [&self.cacert, &self.cert, &self.key, &self.oauth_key].into_iter().filter_map(Option::as_deref)
-    }
-
     /// The flags' headers come before a server's own, and those before the scenario's.
     fn headers(&self, of_server: &[(String, String)], scope: &mut Scope) -> Result<Vec<Header>, Error> {
         let header = |line: &String| {

@@ -9,13 +9,13 @@ mod target;
 mod tokens;
 mod watch;
 
-use std::path::Path;
-
 use mcpramp_model::gate::Gate;
+use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::parse_count;
 use mcpramp_model::random::Seed;
 use mcpramp_model::rows::RowOrder;
 use mcpramp_model::scenario::{Caps, Scenario, Sessions, Watch};
+use mcpramp_model::step::Step;
 
 pub use calls::{CallSettings, InputSettings};
 pub use fleet::{FleetSettings, parse_threads};
@@ -70,15 +70,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The files that a run reads.
-    pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
-        self.calls.input_paths().chain(self.target.input_paths())
-    }
-
     /// `opened` is what [`TargetSettings::open`] gave.
     pub(super) fn scenario(&mut self, opened: &mut Opened) -> Result<(Scenario, Agents), Error> {
         let Opened { run_id, scope, file, .. } = opened;
-        let mut load = self.load.options();
+        let (mut load, flags_name_calls) = (self.load.options(), !self.calls.names_nothing());
         if let Some(file) = file {
             load = load.over(file.fill_run(self, scope)?);
         }
@@ -97,6 +92,11 @@ impl Settings {
             teardown = compiler.teardown()?;
             // It is not run now, but this is the time to learn that it would not work.
             compiler.cleanup(run_id, true)?;
+        }
+        let uses_data = workflows.iter().flat_map(|workflow| &workflow.steps).any(Step::uses_columns);
+        if let Some(data) = self.calls.data.as_ref().filter(|_| !uses_data && !flags_name_calls) {
+            let remedy = "Write ${row.COLUMN} in a step, or give it as --args-file if each row is a call's arguments.";
+            return Err(Error::Input(Mistake::new("no step uses this data", remedy).at(data.display())));
         }
         let target_metrics = self.watch.metrics_server(&self.target.http, &context, scope)?;
         (context.secrets, context.tokens) = (scope.secrets.clone(), scope.tokens.clone());

@@ -134,14 +134,6 @@ impl TargetSettings {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
-    pub(super) fn input_paths(&self) -> impl Iterator<Item = &Path> {
-        self.server.iter().map(|_| self.config_path()).chain(self.scenario_path()).chain(self.http.input_paths())
-    }
-
-    fn config_path(&self) -> &Path {
-        self.config.as_deref().unwrap_or(Path::new(host_config::USUAL_FILE))
-    }
-
     fn scenario_path(&self) -> Option<&Path> {
         self.target.as_deref().filter(|word| is_scenario_file(word)).map(Path::new)
     }
@@ -211,7 +203,9 @@ impl TargetSettings {
                 HostedServer { command: split_command_line(line)?, ..HostedServer::default() }
             }
             ([], None, [_, ..], None) => HostedServer { command: self.command.clone(), ..HostedServer::default() },
-            ([], None, [], Some(name)) => host_config::read(self.config_path(), name, scope)?,
+            ([], None, [], Some(name)) => {
+                host_config::read(self.config.as_deref().unwrap_or(Path::new(host_config::USUAL_FILE)), name, scope)?
+            }
             ([], None, [], None) if let Some(server) = &self.server_in_file => server.clone(),
             ([], None, [], None) if has_file => return Ok(None),
             ([], None, [], None) => {
