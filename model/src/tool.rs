@@ -98,7 +98,9 @@ fn takes_string(schema: &Value, path: &[String], root: &Value, visits_left: &mut
             .and_then(|inner| takes_string(inner, rest, root, visits_left)),
         None => schema
             .get("type")
-            .map(|kind| kind == "string" || kind.as_array().is_some_and(|kinds| kinds.contains(&"string".into()))),
+            .map(|kind| kind == "string" || kind.as_array().is_some_and(|kinds| kinds.contains(&"string".into())))
+            .or_else(|| Some(schema["enum"].as_array()?.iter().any(Value::is_string)))
+            .or_else(|| schema.get("const").map(Value::is_string)),
     };
     own.or_else(|| alternatives(schema, root).filter_map(|other| takes_string(other, path, root, visits_left)).max())
 }
@@ -198,5 +200,13 @@ mod tests {
         ] {
             assert!(tool(json!({"properties": properties})).header_params().is_err(), "{properties}");
         }
+    }
+
+    #[test]
+    fn a_choice_of_numbers_asks_for_a_number_even_without_a_type() {
+        let properties =
+            json!({"a": {"enum": [1, 2]}, "b": {"enum": [1, "2"]}, "c": {"anyOf": [{"const": 1}]}, "d": {}});
+        let tool = Tool::new(json!({"name": "t", "inputSchema": {"properties": properties}})).unwrap();
+        assert_eq!(["a", "b", "c", "d"].map(|name| tool.takes_string(&[name.into()])), [false, true, false, true]);
     }
 }

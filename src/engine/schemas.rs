@@ -8,7 +8,7 @@ use mcpramp_model::mistake::{Mistake, is_misspelling, suggest};
 use mcpramp_model::rows::Rows;
 use mcpramp_model::secrets::{Redactor, Secrets};
 use mcpramp_model::step::{Action, Input, Step};
-use mcpramp_model::template::{Template, Values, Variable};
+use mcpramp_model::template::{Template, Values};
 use mcpramp_model::tool::Tool;
 use mcpramp_report::text::clipped;
 use serde_json::{Map, Value, json};
@@ -134,13 +134,14 @@ fn check_step<'a>(
 }
 
 fn typing_hint(error: &jsonschema::ValidationError<'_>, step: &Step) -> &'static str {
-    let is_typing = error.kind().keyword() == "type"
-        && error.instance().is_number()
-        && step.template().is_some_and(|template| template.source().contains("\"${"));
-    if is_typing {
-        r#"A string that is just one variable has that variable's type; add text to it, like "id-${n}". "#
-    } else {
-        ""
+    let is_grouped = |text: &str| text.contains(',') && text.chars().all(|c| c.is_ascii_digit() || "-,. ".contains(c));
+    match error.instance().as_ref() {
+        _ if error.kind().keyword() != "type" => "",
+        Value::Number(_) if step.template().is_some_and(|template| template.source().contains("\"${")) => {
+            r#"A string that is just one variable has that variable's type; add text to it, like "id-${n}". "#
+        }
+        Value::String(text) if is_grouped(text) => "Write a number with a decimal point and no comma, like 1234.5. ",
+        _ => "",
     }
 }
 
@@ -162,8 +163,7 @@ type Sampled<'a> = (Option<(&'a Rows, usize)>, Vec<u8>);
 
 /// Inputs from all over the run.
 fn sample<'a>(step: &'a Step, rows: Option<&'a Rows>, most: u64) -> impl Iterator<Item = Sampled<'a>> {
-    let uses_row =
-        step.input == Some(Input::Row) || step.variables().any(|variable| matches!(variable, Variable::Column(_)));
+    let uses_row = step.input == Some(Input::Row) || step.uses_columns();
     let rows = rows.filter(|_| uses_row);
     let count = rows.map_or(INSTANCES_SAMPLED, Rows::count);
     let template = step.template().map(Template::with_stand_ins);
@@ -190,7 +190,11 @@ struct Stranger<'a> {
 impl Stranger<'_> {
     fn hint(&self) -> String {
         let choices = suggest(self.name, &self.known.keys().map(String::as_str).collect::<Vec<_>>());
-        let advice = if self.is_astray { " The first line of a CSV file must name the arguments." } else { "" };
+        let advice = if self.is_astray {
+            " The header of a CSV file, or the keys of each JSON row, must name the arguments."
+        } else {
+            ""
+        };
         format!("It has no `{}`. {choices}{advice}", self.name)
     }
 }

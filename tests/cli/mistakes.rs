@@ -11,6 +11,7 @@ fn each_mistake_is_named_before_any_load() {
     bench.write("latin1.jsonl", b"{}\n{\"text\": \"caf\xe9\"}\n");
     bench.write("good.jsonl", "{\"text\": \"a\"}\n");
     bench.write("unfit.jsonl", "{\"text\": \"a\"}\n\n{\"text\": null}\n");
+    bench.write("commas.csv", "q;limit\na;1,5\n");
     for (flags, code, expected) in [
         ("--tool ecko", 4, "Did you mean `echo`?"),
         ("--tool echo", 4, "needs the argument `text`"),
@@ -23,6 +24,7 @@ fn each_mistake_is_named_before_any_load() {
         (r#"--tool echo --args '{"txet":"a"}'"#, 4, "Did you mean `text`?"),
         ("--tool echo --args-file unfit.jsonl", 6, "unfit.jsonl: line 3: the arguments do not fit"),
         (r#"--tool search --args '{"q":"a","limt":1}'"#, 4, "Did you mean `limit`?"),
+        ("--tool search --args-file commas.csv", 6, "a decimal point and no comma"),
         ("--fail-on errorRate<1", 4, "Write it like 0.01 or 1%"),
         ("--threads 0", 4, "Use 1 to 1024"),
         ("--prompt gret", 4, "Did you mean `greet`?"),

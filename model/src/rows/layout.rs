@@ -52,7 +52,9 @@ fn top(text: &str, separator: u8) -> Vec<Top> {
 fn header_below_lone_cells(top: &[Top]) -> Option<usize> {
     let is_title =
         |first: &StringRecord| top[1].follows_a_gap || first.len() > 1 || first[0].trim().contains([' ', '=', '#']);
-    top.iter().position(|line| filled_cells(&line.record) > 1).filter(|at| *at == 0 || is_title(&top[0].record))
+    top.iter()
+        .position(|line| filled_cells(&line.record) > 1)
+        .filter(|at| *at == 0 || is_title(&top[0].record) && width(&top[0].record) < width(&top[*at].record))
 }
 
 /// Lines of several cells are titles if a gap and then a wider row of names follow, which they could not be a header of.

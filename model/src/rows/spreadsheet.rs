@@ -6,7 +6,7 @@ use csv::StringRecord;
 
 use super::Rows;
 use super::formats::LineCounter;
-use super::layout::{Layout, reader, width};
+use super::layout::{self, Layout, reader};
 use crate::limits;
 use crate::mistake::Mistake;
 
@@ -96,16 +96,15 @@ impl Header {
         let (cells, Self { line_number, width, .. }) = (record.len(), self);
         let remedy = if cells < *width {
             "Fill the row with separators, or remove it if it is a note or a total."
-        } else if record.iter().skip(*width).any(|cell| !cell.trim().is_empty()) {
-            "Remove any title above the header. A cell that holds the separator needs quotes, with no space before them."
+        } else if layout::width(record) > *width {
+            "Name each column, and remove any title above the header. A cell that holds the separator needs quotes, with no space before them."
         } else {
             return Ok(());
         };
         let plural = if cells == 1 { "" } else { "s" };
-        Err(Mistake::new(
-            format!("line {number} has {cells} cell{plural}, but the header on line {line_number} has {width}"),
-            remedy,
-        ))
+        let cause =
+            format!("line {number} has {cells} cell{plural}, but the header on line {line_number} names {width}");
+        Err(Mistake::new(cause, remedy))
     }
 
     fn cells<'a>(&self, record: &'a StringRecord) -> impl Iterator<Item = Cow<'a, str>> {
@@ -148,7 +147,7 @@ impl Rows {
             let number = lines.at(end - written.len());
             check_quotes(written, separator, number)?;
             match &header {
-                _ if width(&record) == 0 => {}
+                _ if layout::width(&record) == 0 => {}
                 None if titles > 0 => titles -= 1,
                 None => header.insert(Header::new(&record, number)?).check_size(text)?,
                 Some(header) => {
