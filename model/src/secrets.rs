@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::LazyLock;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -36,6 +38,24 @@ pub fn names_a_secret(name: &str) -> bool {
     ]
     .iter()
     .any(|ending| name.ends_with(ending))
+}
+
+/// The values of such names in a query, a form, JSON or XML, each as it is written and as it is meant. The text is a
+/// template, and need not be valid in any of them.
+pub(crate) fn named_in_text(text: &str) -> impl Iterator<Item = String> {
+    static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
+        let [json, xml, form] = [
+            r#""([^"]+)"\s*:\s*("(?:[^"\\]|\\.)*"|\d+|\$\{[^}]*\})"#,
+            r"<([\w:.-]+)[^<>]*>([^<]+)",
+            r#"(?:^|&)([^=&"<\s]+)=([^&]*)"#,
+        ];
+        Regex::new(&format!("{json}|{xml}|{form}")).expect("the tests compile it")
+    });
+    let members = MEMBER.captures_iter(text).map(|member| member.extract().1);
+    members.filter(|[name, _]| names_a_secret(name)).flat_map(|[_, value]| {
+        let decoded = || percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into();
+        [value.trim_matches('"').into(), serde_json::from_str(value).unwrap_or_else(|_| decoded())]
+    })
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -220,6 +220,83 @@ fn a_token_that_an_error_quotes_is_masked() {
 }
 
 #[test]
+fn a_secret_is_masked_in_whatever_form_a_step_holds_it() {
+    let api = Scripted::start(|exchange| {
+        let request = &exchange.request;
+        exchange.reply("400 No", format!("{} {} {:?}", request.path, request.text, request.headers));
+    });
+    for step in [
+        "json: {password: 'hush-${n}'}",
+        "form: {api_key: '${n}hu$hush'}",
+        "headers: {X-Key: 'hush-${n}'}",
+        "headers: {Authorization: 'Bearer hush-${uuid}'}",
+        r#"body: '{"n": ${n}, "list": ["a", {"password": "hush\"it"}]}'"#,
+        r#"body: '{"password": "${row.word}"}'"#,
+        "body: 'user=a&password=hush%40it'",
+        "body: '<a> <ns:Password type=\"x\">hush</ns:Password></a>'",
+    ] {
+        let bench = Bench::new();
+        bench.write("rows.csv", "word\nhush\n");
+        let data = if step.contains("row.") { "data: rows.csv" } else { "" };
+        write(&bench, &api, &format!("steps: [{{post: /a, {step}}}]\n{data}"));
+        for command in ["try s.yaml", "run s.yaml -n 1 --json"] {
+            let shown = bench.cli(command);
+            let said = shown.stdout + &shown.stderr;
+            assert!(shown.code == Some(2) && said.contains("***") && !said.contains("hush"), "{step}: {said}");
+        }
+    }
+}
+
+#[test]
+fn a_login_in_a_steps_url_goes_with_that_step_alone() {
+    for (api, other) in [(api(), None), (api(), Some(api()))] {
+        let callee = other.as_ref().unwrap_or(&api);
+        let (plain, with_login) = (callee.origin(), callee.origin().replace("//", "//jo:hush%21@"));
+        let report = run(&api, &format!("steps: [get: '{with_login}/in', get: '{plain}/out']"), "-n 1", 0);
+        assert_eq!(callee.requests_to("/in")[0].headers["authorization"], "Basic am86aHVzaCE=");
+        assert!(!callee.requests_to("/out")[0].headers.contains_key("authorization"));
+        let stored = serde_json::to_string(&report).unwrap();
+        assert!(!stored.contains("hush") && !stored.contains("am86"), "{stored}");
+    }
+}
+
+#[test]
+fn a_query_and_a_form_keep_the_spelling_of_a_number() {
+    let api = api();
+    run(
+        &api,
+        "steps: [{post: /a, query: {tel: +4912, sku: 12e3, h: &h 0x1F}, form: {v: 1.10, h: *h, is: TRUE}}]",
+        "-n 1",
+        0,
+    );
+    assert_eq!(api.requests_to("/a?tel=%2B4912&sku=12e3&h=0x1F")[0].text, "v=1.10&h=0x1F&is=TRUE");
+}
+
+#[test]
+fn what_yaml_would_drop_or_a_run_would_ignore_is_refused() {
+    let (bench, api) = (Bench::new(), api());
+    bench.write("rows.csv", "q\ntea\n");
+    for (keys, cause) in [
+        ("steps:\n- get: /a\n  bearer: !env hush", "YAML tag"),
+        ("steps:\n- post: /a\n  json:\n    password: !hush", "YAML tag"),
+        ("steps:\n- get: /a\n  bearer: #hush", "begins a comment"),
+        ("steps:\n- get: /a\n  expect:\n    contains:", "`contains` has no value"),
+        ("steps:\n- get: /a\n  headers:\n    X-Pass: *hush", "begins an alias"),
+        ("steps:\n- get: /a\n  bearer: hush${a", "never closed"),
+        ("steps: [get: /a]\nsteps: [get: /a]", "stands twice"),
+        ("steps: [get: /a]\n---\nsteps: [get: /a]", "second document"),
+        ("steps: [{get: /a, always: yes}]", "neither true nor false"),
+        ("steps: [get: /a?q=$row.q]\ndata: rows.csv", "no step uses this data"),
+        ("steps: [get: '/${row.q}']\ndata: rows.XLSX", "Export the sheet"),
+    ] {
+        write(&bench, &api, keys);
+        let message = bench.cli("run s.yaml -n 1").exited(6);
+        assert!(message.contains(cause) && !message.contains("hush"), "{keys}: {message}");
+    }
+    assert!(api.requests_to("/a").is_empty());
+}
+
+#[test]
 fn cleanup_tells_items_apart_that_differ_only_in_a_header() {
     let id = "0123456789abcdef";
     let api =

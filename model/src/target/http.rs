@@ -84,6 +84,21 @@ impl Header {
         Ok(Self { name: name.to_string(), value: value.trim().into() })
     }
 
+    /// Moves credentials in a URL to where HTTP carries them.
+    pub fn take_login(url: &mut Url, secrets: &mut Secrets) -> Option<Self> {
+        if url.username().is_empty() && url.password().is_none() {
+            return None;
+        }
+        let [user, password] = [url.username(), url.password().unwrap_or_default()]
+            .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+        _ = (url.set_username(""), url.set_password(None));
+        let value = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
+        let login = Self { name: "authorization".into(), value };
+        secrets.add(if password.is_empty() { &user } else { &password });
+        login.add_secrets(secrets);
+        Some(login)
+    }
+
     /// Any header may hold a credential, except these few.
     pub fn is_secret(name: &str) -> bool {
         !["accept", "accept-encoding", "content-type", "host", "origin", "user-agent"].contains(&name)
@@ -156,18 +171,12 @@ pub fn show_url(url: &Url) -> String {
 }
 
 impl HttpServer {
-    /// Moves credentials in the URL to where HTTP carries them.
     pub fn new(mut url: Url, mut headers: Vec<Header>, tls: Tls, secrets: &mut Secrets) -> Result<Self, Mistake> {
-        if !url.username().is_empty() || url.password().is_some() {
-            if headers.iter().any(|header| header.name == "authorization") {
+        if let Some(login) = Header::take_login(&mut url, secrets) {
+            if headers.iter().any(|header| header.name == login.name) {
                 return Err(Mistake::new("both the URL and an Authorization header hold credentials", "Keep one."));
             }
-            let [user, password] = [url.username(), url.password().unwrap_or_default()]
-                .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
-            secrets.add(if password.is_empty() { &user } else { &password });
-            let credentials = BASE64_STANDARD.encode(format!("{user}:{password}"));
-            headers.push(Header::new("authorization", &format!("Basic {credentials}"))?);
-            _ = (url.set_username(""), url.set_password(None));
+            headers.push(login);
         }
         headers.iter().for_each(|header| header.add_secrets(secrets));
         url.path().split('/').filter(|segment| is_opaque(segment)).for_each(|key| secrets.add(key));

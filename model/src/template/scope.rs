@@ -8,7 +8,7 @@ use super::{Escape, Template, Text, Variable};
 use crate::limits;
 use crate::mistake::{Mistake, suggest};
 use crate::random::{Purpose, Seed};
-use crate::secrets::{Secrets, names_a_secret};
+use crate::secrets::{self, Secrets, names_a_secret};
 
 const BUILT_IN: [&str; 3] = ["n", "run", "uuid"];
 const NAMESPACES: [&str; 2] = ["env", "row"];
@@ -42,6 +42,17 @@ pub struct Scope {
 pub(super) enum Part {
     Literal(String),
     Variable { name: String, variable: Variable, is_number: bool },
+}
+
+impl Part {
+    fn literal(&self) -> Option<&str> {
+        if let Self::Literal(text) = self { Some(text) } else { None }
+    }
+}
+
+fn without_scheme(credentials: &str) -> &str {
+    let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
+    credentials.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(credentials, |(_, rest)| rest)
 }
 
 fn check_name(name: &str) -> Result<(), Mistake> {
@@ -147,10 +158,16 @@ impl Scope {
         let draws = self.draws;
         let parts = self.split(text).unwrap_or_default();
         self.draws = draws;
-        let is_all_literal = parts.iter().all(|part| matches!(part, Part::Literal(_)));
+        let are_literals = |a: &Part, b: &Part| a.literal().is_some() && b.literal().is_some();
+        for stretch in parts.chunk_by(are_literals) {
+            self.secrets.add(without_scheme(&stretch.iter().filter_map(Part::literal).collect::<String>()));
+        }
+        // A report shows the text as it was written.
+        if parts.iter().all(|part| part.literal().is_some()) {
+            self.secrets.add(&text.value);
+        }
         for part in parts {
             match part {
-                Part::Literal(_) if is_all_literal => self.secrets.add(&text.value),
                 Part::Variable { name, variable: Variable::Constant(json), .. } if name != "run" => {
                     self.secrets.add(&super::plain_text(&json))
                 }
@@ -174,11 +191,14 @@ impl Scope {
     /// The same for the password and the query of a URL, as it was written.
     pub(super) fn note_url(&mut self, url: &str) {
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
-        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
         let login = address.split('/').nth(2).and_then(|authority| authority.rsplit_once('@')?.0.split_once(':'));
-        for (key, value) in pairs.chain(login.map(|(_, password)| ("password", password))) {
-            self.note_member(key, &value.into());
-        }
+        login.into_iter().for_each(|(_, password)| self.keep_secret(&password.into()));
+        self.note_members_in(query);
+    }
+
+    /// The same for the members of a text that is a query, a form, JSON or XML.
+    pub fn note_members_in(&mut self, text: &str) {
+        secrets::named_in_text(text).for_each(|value| self.keep_secret(&value.as_str().into()));
     }
 
     pub(super) fn split(&mut self, source: &Text) -> Result<Vec<Part>, Mistake> {

@@ -13,6 +13,16 @@ use crate::engine::yaml::{Pairs, Scalar, Texts};
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
+struct Destination {
+    origin: usize,
+    /// The path and the query.
+    target: Template,
+    /// Whether they begin with a captured link.
+    is_link: bool,
+    /// From the step's own URL, and for that step alone.
+    login: Option<Header>,
+}
+
 impl Compiler<'_> {
     pub(super) fn http_step(&mut self, keys: &keys::Step, url: &Text) -> Compiled<Step> {
         let methods = [
@@ -23,7 +33,7 @@ impl Compiler<'_> {
             ("DELETE", &keys.delete),
         ];
         let method = methods.iter().find(|(_, key)| key.is_some()).map_or("GET", |(method, _)| method).into();
-        let (origin, mut target, is_link) = self.destination(url)?;
+        let Destination { origin, mut target, is_link, login } = self.destination(url)?;
         if is_link && keys.query.is_some() {
             return Err(wrong(
                 "a captured link brings its own query, so `query` cannot be added to it",
@@ -33,7 +43,7 @@ impl Compiler<'_> {
         }
         let mut compile = || {
             self.push_pairs(&mut target, if url.value.contains('?') { "&" } else { "?" }, &keys.query)?;
-            let mut headers = self.headers(keys)?;
+            let mut headers = self.headers(keys, login.as_ref())?;
             let given_type =
                 headers.iter().find(|(name, _)| name == "content-type").map(|(_, value)| value.source().to_lowercase());
             let body = self.body(keys, given_type.as_deref().unwrap_or_default())?;
@@ -50,10 +60,10 @@ impl Compiler<'_> {
         ))
     }
 
-    /// The origin, the path and query there, and whether these begin with a captured link.
-    fn destination(&mut self, url: &Text) -> Compiled<(usize, Template, bool)> {
+    fn destination(&mut self, url: &Text) -> Compiled<Destination> {
         let mut target = Template::url(url, self.scope).map_err(Error::Input)?;
         let (base, is_constant) = (self.target.base_url(self.scope)?, target.variables().next().is_none());
+        let mut login = None;
         let origin = match (target.start_mut(), &base) {
             (Some(start), _) if start.split('?').next().is_some_and(|start| start.contains("://")) => {
                 let host_end =
@@ -61,7 +71,8 @@ impl Compiler<'_> {
                 let host_end = host_end.ok_or_else(|| {
                     wrong("the host of a step cannot change between instances", "Put a / after the host.", url.position)
                 })?;
-                let origin = parse_url(&start[..host_end]).map_err(|mistake| Error::Input(url.blame(mistake)))?;
+                let mut origin = parse_url(&start[..host_end]).map_err(|mistake| Error::Input(url.blame(mistake)))?;
+                login = Header::take_login(&mut origin, &mut self.scope.secrets);
                 *start = format!("/{}", start[host_end..].trim_start_matches('/'));
                 origin
             }
@@ -80,15 +91,13 @@ impl Compiler<'_> {
                 ));
             }
         };
-        let is_link = target.start_mut().is_none();
-        Ok((
-            self.origin(
-                base.as_ref().filter(|base| base.origin() == origin.origin()).unwrap_or(&origin),
-                base.as_ref(),
-            )?,
+        let origin = base.as_ref().filter(|base| base.origin() == origin.origin()).unwrap_or(&origin);
+        Ok(Destination {
+            origin: self.origin(origin, base.as_ref())?,
+            is_link: target.start_mut().is_none(),
             target,
-            is_link,
-        ))
+            login,
+        })
     }
 
     /// Adds the origin if it is new. Only that of `base_url` gets the scenario's headers.
@@ -112,16 +121,17 @@ impl Compiler<'_> {
             .flat_map(|pairs| &pairs.0)
             .flat_map(|(name, values)| values.texts().into_iter().map(move |value| (name, value)));
         for (index, (name, value)) in each.enumerate() {
+            let value = self.file.as_spelt(value);
             template.push_pair(if index == 0 { first_separator } else { "&" }, &name.value, &value, self.scope)?;
             self.scope.note_member(&name.value, &value);
         }
         Ok(())
     }
 
-    fn headers(&mut self, keys: &keys::Step) -> Result<Vec<(String, Template)>, Mistake> {
+    fn headers(&mut self, keys: &keys::Step, login: Option<&Header>) -> Result<Vec<(String, Template)>, Mistake> {
         let authorization = Text::from("authorization");
         let bearer = keys.bearer.iter().map(|token| (&authorization, "Bearer ", token));
-        let mut headers = Vec::<(String, _)>::new();
+        let mut headers = Vec::from_iter(login.map(|login| (login.name.clone(), Template::verbatim(&login.value))));
         for (name, prefix, Scalar(value)) in
             keys.headers.iter().flat_map(|headers| &headers.0).map(|(name, value)| (name, "", value)).chain(bearer)
         {
@@ -160,6 +170,7 @@ impl Compiler<'_> {
                     .into_iter()
                     .find(|(media_type, _)| given_type.contains(media_type))
                     .map_or(Escape::None, |(_, escape)| escape);
+                self.scope.note_members_in(&body.value);
                 (Template::text(body, escape, self.scope)?, "text/plain; charset=utf-8")
             }
             _ => return Err(Mistake::new("the step has more than one body", "Keep one of json, form and body.")),

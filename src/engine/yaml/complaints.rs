@@ -54,6 +54,20 @@ fn explain(error: &Error) -> Mistake {
             Mistake::new(format!("`{field}` is not a key here"), suggest(field, expected))
         }
         Error::SerdeMissingField { field, .. } => Mistake::new(format!("the key `{field}` is missing"), "Add it."),
+        // What follows the mark is not repeated, since it may be a password.
+        Error::UnsupportedTag { .. } => Mistake::new(
+            "a ! begins a YAML tag, and none is known here",
+            "Put quotes around a value that begins with !. For the environment, write ${env.NAME}.",
+        ),
+        Error::UnknownAnchor { .. } => Mistake::new(
+            "a * begins an alias, and no anchor above has its name",
+            "Put quotes around a value that begins with *.",
+        ),
+        Error::DuplicateMappingKey { .. } => Mistake::new("this key stands twice in its map", "Keep one."),
+        Error::MultipleDocuments { .. } => {
+            Mistake::new("a second document begins here", "Remove the ---, or give each a file of its own.")
+        }
+        Error::InvalidBooleanStrict { .. } => Mistake::new("this is neither true nor false", "Write one of the two."),
         // The scanner looks ahead through brackets, and has only a text for this.
         other if other.to_string().contains("recursion limit") => too_deep(),
         other => {

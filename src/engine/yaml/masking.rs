@@ -8,23 +8,50 @@ use regex::{Captures, Regex};
 
 /// The login and the query values of a URL, a header's credentials, and cookies. Each has a mark and a secret.
 static MARKED: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r#"(://)([^/@\s]+)@|([?&][^=&\s]+=|\b(?i:bearer|basic) +)([^&\s"',}]+)|((?i:cookie)["']?: *)([^,}]+)"#;
-    Regex::new(pattern).expect("the tests compile it")
+    let patterns = [
+        r"(://)([^/@\s]+)@",
+        r#"([?&][^=&\s]+=|\b(?i:bearer|basic) +)((?:\$\{[^}]*\}|[^&\s"',}])+)"#,
+        r#"((?i:cookie)["']?: *)((?:\$\{[^}]*\}|[^,}])+)"#,
+    ];
+    Regex::new(&patterns.join("|")).expect("the tests compile it")
 });
+
+/// Up to the next member of a map in braces.
+static MEMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:\$\{|[^,{])+").expect("the tests compile it"));
+
+static VARIABLE_OR_LETTER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(\$\{[\w.(), ]*\}|\$env\.\w+)|[^ "',{}\[\]]"#).expect("the tests compile it"));
 
 /// A variable only names a secret. Columns stay where they are.
 fn starred(value: &str) -> String {
-    if value.contains('$') { value.into() } else { value.replace(|c: char| !" \"',{}[]".contains(c), "*") }
+    let star = |found: &Captures<'_>| found.get(1).map_or("*", |variable| variable.as_str()).to_owned();
+    VARIABLE_OR_LETTER.replace_all(value, star).into()
 }
 
 /// The mistake may be this very key.
 fn is_secret_key(key: &str) -> bool {
     let last_word = key.rsplit(['_', '-', ' ']).next().unwrap_or_default();
-    names_a_secret(key) || ["secret", "token", "password"].iter().any(|word| is_misspelling(last_word, word))
+    names_a_secret(key)
+        || ["bearer", "key"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
+        || ["secret", "token", "password"].iter().any(|word| is_misspelling(last_word, word))
 }
 
-pub(super) fn without_secrets(line: &str) -> String {
+/// Every value of `headers` and of `env` is secret.
+pub(super) fn line_without_secrets(text: &str, index: usize) -> String {
+    let (line, indentation) =
+        (text.lines().nth(index).unwrap_or_default(), |line: &str| line.len() - line.trim_start().len());
+    let parent = text
+        .lines()
+        .take(index)
+        .filter(|above| !above.trim().is_empty() && indentation(above) < indentation(line))
+        .last();
+    match (parent.map(|parent| parent.trim_matches([' ', '-', ':'])), line.split_once(':')) {
+        (Some("headers" | "env"), Some((name, value))) => format!("{name}:{}", starred(value)),
+        _ => without_secrets(line),
+    }
+}
+
+fn without_secrets(line: &str) -> String {
     let mask_member = |member: &str| {
         let mut colons = member.match_indices(':').map(|(at, _)| member.split_at(at + 1));
         let secret = colons.find(|(key, _)| is_secret_key(key.trim_matches([':', ' ', '"', '\''])));
@@ -34,7 +61,7 @@ pub(super) fn without_secrets(line: &str) -> String {
         let (whole, [mark, secret]) = found.extract();
         format!("{mark}{}{}", starred(secret), &whole[mark.len() + secret.len()..])
     };
-    MARKED.replace_all(line, mask_marked).split_inclusive([',', '{']).map(mask_member).collect()
+    MEMBER.replace_all(&MARKED.replace_all(line, mask_marked), |found: &Captures<'_>| mask_member(&found[0])).into()
 }
 
 #[cfg(test)]
@@ -51,9 +78,12 @@ mod tests {
             ("  headers: 'X-Api-Key: hush'", "  headers: 'X-Api-Key: ****'"),
             ("{X-Auth: Bearer hush, Cookie: a=b; c=d, x: 1}", "{X-Auth: Bearer ****, Cookie: **** ***, x: 1}"),
             ("oauth_client_secert: hush", "oauth_client_secert: ****"),
+            ("{bearer: hush${abc, X-Key: hu$h-${n}}", "{bearer: *****{***, X-Key: *****${n}}"),
+            ("headers:\n  A: b\n\n  X-Pass: *hush", "  X-Pass: *****"),
+            ("headers:\n  A: b\ntool: *hush", "tool: *hush"),
             ("- {tool: search, token: $env.TOKEN}", "- {tool: search, token: $env.TOKEN}"),
         ] {
-            assert_eq!(without_secrets(line), shown);
+            assert_eq!(line_without_secrets(line, line.lines().count() - 1), shown);
         }
     }
 }

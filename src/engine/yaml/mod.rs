@@ -2,6 +2,7 @@
 
 mod complaints;
 mod masking;
+mod scalars;
 mod shapes;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use mcpramp_model::limits;
 use mcpramp_model::mistake::{Mistake, Position};
 use mcpramp_model::secrets::Redactor;
+use mcpramp_model::template::Text;
 use mcpramp_report::text::printable;
 use serde::de::DeserializeOwned;
 
@@ -18,6 +20,7 @@ pub(super) use shapes::{Form, Json, Pairs, Placed, Scalar, Texts};
 pub(super) struct YamlFile<Keys> {
     pub(super) path: PathBuf,
     text: String,
+    spellings: scalars::Spellings,
     pub(super) keys: Keys,
 }
 
@@ -30,6 +33,7 @@ impl<Keys: DeserializeOwned> YamlFile<Keys> {
         }
         let options = serde_saphyr::options! {
             strict_booleans: true,
+            reject_unsupported_tags: true,
             leading_zero_numbers_as_strings: true,
             budget: serde_saphyr::budget! {
                 max_depth: limits::DEPTH,
@@ -41,10 +45,16 @@ impl<Keys: DeserializeOwned> YamlFile<Keys> {
                 enforce_alias_anchor_ratio: false,
             },
         };
-        match serde_saphyr::from_str_with_options(&text, options) {
-            Ok(keys) => Ok(Self { path: path.into(), text, keys }),
-            Err(error) => Err(blame(complaints::mistake(&error, &text), path, &text, &Redactor::default())),
-        }
+        let refuse = |mistake| blame(mistake, path, &text, &Redactor::default());
+        let keys = serde_saphyr::from_str_with_options(&text, options)
+            .map_err(|error| refuse(complaints::mistake(&error, &text)))?;
+        Ok(Self { path: path.into(), spellings: scalars::scan(&text).map_err(refuse)?, text, keys })
+    }
+
+    /// For a place that takes only text, where YAML may have made 1.1 of `1.10`.
+    pub(super) fn as_spelt(&self, text: Text) -> Text {
+        let spelling = text.position.and_then(|position| self.spellings.get(&position));
+        Text { value: spelling.cloned().unwrap_or(text.value), ..text }
     }
 
     /// Paths in the file are relative to it.
@@ -71,7 +81,7 @@ impl<Keys: DeserializeOwned> YamlFile<Keys> {
 fn blame(mistake: Mistake, path: &Path, text: &str, redactor: &Redactor) -> Error {
     const SHOWN_AROUND: usize = 70;
     let Some(Position { line, column }) = mistake.position else { return Error::Input(mistake.at(path.display())) };
-    let source = masking::without_secrets(text.lines().nth(line as usize - 1).unwrap_or_default());
+    let source = masking::line_without_secrets(text, line as usize - 1);
     let (before, after) = source
         .split_at(source.char_indices().nth(column.saturating_sub(1) as usize).map_or(source.len(), |(at, _)| at));
     let [before, after] = [before, after].map(|part| printable(&redactor.redact(part)));

@@ -1,0 +1,115 @@
+//! What YAML makes of a value without quotes, where that is not what its author sees.
+
+use std::collections::BTreeMap;
+
+use mcpramp_model::mistake::{Mistake, Position};
+use serde_saphyr::granit_parser::{Event, Marker, Parser};
+
+/// Below these, a null is a value like any other.
+const HOLD_JSON: [&str; 5] = ["answers", "args", "json", "params", "values"];
+/// These are empty once all their entries have been commented out.
+const HOLD_ENTRIES: [&str; 15] = [
+    "capture",
+    "cleanup",
+    "defaults",
+    "env",
+    "expect",
+    "fail_on",
+    "form",
+    "headers",
+    "latency",
+    "prompts",
+    "query",
+    "resources",
+    "setup",
+    "teardown",
+    "tools",
+];
+
+/// How each scalar that may be a number was written.
+pub(super) type Spellings = BTreeMap<Position, String>;
+
+enum Within {
+    List,
+    /// With the key whose value comes next, if one does.
+    Map(Option<(String, Position)>),
+}
+
+fn position(marker: Marker) -> Position {
+    Position { line: marker.line() as u32, column: marker.col() as u32 + 1 }
+}
+
+/// The text must be valid YAML. A key without a value is refused, since it would read as one that was left out.
+pub(super) fn scan(text: &str) -> Result<Spellings, Mistake> {
+    let (lines, mut path, mut spellings) = (Vec::from_iter(text.lines()), Vec::new(), Spellings::new());
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        let (at, mut scalar) = (position(span.start), String::new());
+        match event {
+            Event::MappingStart { .. } | Event::SequenceStart { .. } => {
+                path.push(if matches!(event, Event::MappingStart { .. }) { Within::Map(None) } else { Within::List });
+                continue;
+            }
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => _ = path.pop(),
+            Event::Scalar { value, .. }
+                if value == "~" && span.slice(text).is_none_or(|written| !written.contains('~')) =>
+            {
+                check_empty(&path, at, &lines)?
+            }
+            Event::Scalar { value, .. } => scalar = value.into(),
+            Event::Alias { .. } => {}
+            _ => continue,
+        }
+        if scalar.starts_with(|first: char| first.is_ascii_digit() || "+-.TF".contains(first)) {
+            spellings.insert(at, scalar.clone());
+        }
+        if let Some(Within::Map(key)) = path.last_mut() {
+            *key = key.is_none().then_some((scalar, at));
+        }
+    }
+    Ok(spellings)
+}
+
+fn check_empty(path: &[Within], at: Position, lines: &[&str]) -> Result<(), Mistake> {
+    let key_of = |within| if let &Within::Map(Some((ref key, at))) = within { Some((key.as_str(), at)) } else { None };
+    let own_key = path.last().and_then(key_of);
+    let at = own_key.map_or(at, |(_, at)| at);
+    let comment = lines.get(at.line as usize - 1).and_then(|line| line.split_once(" #")).map(|(_, comment)| comment);
+    let is_json = path.iter().filter_map(key_of).any(|(key, _)| HOLD_JSON.contains(&key));
+    let mistake = match own_key {
+        _ if comment.is_some_and(|comment| comment.starts_with(char::is_alphanumeric)) => Mistake::new(
+            "the # begins a comment, which leaves no value",
+            "Put quotes around a value that begins with #.",
+        ),
+        Some((key, _)) if !is_json && !HOLD_ENTRIES.contains(&key) => {
+            Mistake::new(format!("`{key}` has no value"), "Give it one, or remove the key.")
+        }
+        _ => return Ok(()),
+    };
+    Err(mistake.pointing_at(Some(at)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_has_gone_missing_is_refused_unless_it_may_be_meant() {
+        for (text, refusal) in [
+            ("latency:\n- id: a\n  p95:\n  p99: 5\n", Some(("`p95` has no value", 3))),
+            ("steps: [{get: /, bearer: }]", Some(("`bearer` has no value", 1))),
+            ("a: &a [1]\nb: *a\nc:", Some(("`c` has no value", 3))),
+            ("args:\n  channel: #general\n  b: 1\n", Some(("the # begins", 2))),
+            ("args:\n  channels:\n  - a\n  - #general\n  - b\n", Some(("the # begins", 4))),
+            ("headers:\n  # a: b\nparams:\n  tenant: # asked for\nargs: {a: [{b: }]}\n", None),
+            ("bearer: ~\nname: '~'\nseed: null\nheaders: #all of them\n  a: b\n", None),
+        ] {
+            let found = scan(text).err().map(|mistake| (mistake.cause, mistake.position.unwrap().line));
+            let is_as_expected =
+                |((cause, line), (start, at)): (&(String, u32), (&str, u32))| cause.starts_with(start) && *line == at;
+            assert!(
+                found.as_ref().zip(refusal).map_or(found.is_none() && refusal.is_none(), is_as_expected),
+                "{text}: {found:?}"
+            );
+        }
+    }
+}
