@@ -20,6 +20,7 @@ mod sequence;
 mod service;
 mod step;
 mod sweep;
+mod text_quota;
 mod walk;
 mod worker;
 

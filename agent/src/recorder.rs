@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mcpramp_client::TransportLog;
+use mcpramp_client::{Keep, Reply, TransportLog};
+use mcpramp_model::content::visible_text;
 use mcpramp_model::measure::{Interval, Record, SAMPLES_PER_SECOND, Tally};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::quantity::Offset;
@@ -11,15 +12,12 @@ use mcpramp_model::tokens::TokenMethod;
 use mcpramp_platform::thread_cpu_time;
 
 use crate::keeper::{Keeper, Marks};
+use crate::text_quota::TextQuota;
 use crate::worker::Progress;
 
 const SAMPLE_SPACING: Duration = Duration::from_millis(1000 / SAMPLES_PER_SECOND as u64);
 /// Over a shorter stretch, a worker's share of CPU time means little.
 const SHORTEST_BUSY_STRETCH: Duration = Duration::from_millis(500);
-
-/// Bounds what sampling results costs a worker: for each step, at most 50 a second, and fewer if they are large.
-const TEXT_BYTES_PER_SECOND: i64 = 250_000;
-const COST_OF_A_TEXT: i64 = 5_000;
 
 pub(crate) struct Recorder {
     plan: Arc<Plan>,
@@ -30,8 +28,8 @@ pub(crate) struct Recorder {
     active_by_workflow: Vec<u64>,
     began: (Instant, Duration),
     transport: TransportLog,
-    /// How many more bytes of each step's results may be kept for a tokenizer. Empty if there is none.
-    text_allowances: Vec<i64>,
+    /// By step. Empty if there is no tokenizer.
+    text_quotas: Vec<TextQuota>,
     pub(crate) keeper: Keeper,
     hand_over: Box<dyn Fn(Progress)>,
 }
@@ -51,10 +49,10 @@ impl Recorder {
             active_by_workflow: vec![0; plan.workflows.len()],
             began: (Instant::now(), thread_cpu_time()),
             transport,
-            text_allowances: plan
+            text_quotas: plan
                 .steps()
                 .filter(|_| matches!(plan.token_method, TokenMethod::Count(_)))
-                .map(|_| TEXT_BYTES_PER_SECOND)
+                .map(|_| TextQuota::new())
                 .collect(),
             keeper: Keeper::new(plan.clone(), part),
             hand_over: Box::new(hand_over),
@@ -92,7 +90,7 @@ impl Recorder {
             interval.busy_percent = (100.0 * self.began.1.saturating_sub(cpu_before).div_duration_f64(stretch)) as u32;
         }
         interval.transport = self.transport.take();
-        self.text_allowances.iter_mut().for_each(|left| *left = TEXT_BYTES_PER_SECOND + (*left).min(0));
+        self.text_quotas.iter_mut().for_each(TextQuota::begin_second);
         self.keeper.take_lines().into_iter().for_each(|lines| (self.hand_over)(Progress::RecordLines(lines)));
         (self.hand_over)(Progress::Interval(Box::new(interval)));
     }
@@ -108,14 +106,25 @@ impl Recorder {
         if is_warmup { &mut self.interval.warmup } else { &mut self.interval.measured }
     }
 
-    /// Whether to keep the result of the call of this step that is about to be made.
-    pub(crate) fn wants_text(&mut self, step: usize) -> bool {
-        self.text_allowances.get_mut(step).filter(|left| **left > 0).map(|left| *left -= COST_OF_A_TEXT).is_some()
+    /// What a tokenizer needs of the call of this step that is about to be made.
+    pub(crate) fn keep_for_tokenizer(&mut self, step: usize) -> Keep {
+        self.text_quotas.get_mut(step).map_or(Keep::Nothing, TextQuota::keep)
     }
 
-    pub(crate) fn take_text(&mut self, step: usize, text: &str) {
-        self.text_allowances[step] -= text.len() as i64;
-        self.interval.measured.steps[step].texts.offer(text);
+    /// `kept` is what [`Self::keep_for_tokenizer`] said of this call.
+    pub(crate) fn take_text(&mut self, step: usize, kept: Keep, reply: &Reply) {
+        let (Some(quota), Some(result)) = (self.text_quotas.get_mut(step), &reply.result) else { return };
+        let (is_largest, is_sampled) = (quota.note_size(reply.content.text_bytes), kept == TextQuota::SAMPLED);
+        if is_largest || is_sampled {
+            let (text, tally) = (visible_text(result), &mut self.interval.measured.steps[step]);
+            if is_largest {
+                tally.largest_text.offer(&text);
+            }
+            if is_sampled {
+                quota.spend(text.len());
+                tally.texts.offer(&text);
+            }
+        }
     }
 
     pub(crate) fn note_first_call(&mut self, latency: Duration) {

@@ -1,7 +1,6 @@
 //! What each step of an instance adds to the measurements.
 
 use mcpramp_client::{CallLog, Keep, Reply};
-use mcpramp_model::content::visible_text;
 use mcpramp_model::measure::{ErrorClass, ErrorGroup, RecordedStep, StepTally, millis, seconds};
 
 use crate::pacer::Pacer;
@@ -15,14 +14,16 @@ pub(crate) struct Sampler<'a> {
     pacer: &'a Pacer,
     is_warmup: bool,
     steps: &'a mut Vec<RecordedStep>,
-    /// Whether the step under way is one whose result a tokenizer gets.
-    keeps_text: bool,
+    /// What a tokenizer needs of the step under way.
+    keep: Keep,
 }
 
 impl Witness for Sampler<'_> {
     fn sending(&mut self, index: usize, _: &CompiledStep, _: &State<'_>) -> Keep {
-        self.keeps_text = !self.is_warmup && self.pacer.recorder.borrow_mut().wants_text(index);
-        if self.keeps_text { Keep::Sample } else { Keep::Nothing }
+        if !self.is_warmup {
+            self.keep = self.pacer.recorder.borrow_mut().keep_for_tokenizer(index);
+        }
+        self.keep
     }
 
     fn ended(&mut self, ended: Ended<'_>, _: &mut State<'_>) {
@@ -37,7 +38,7 @@ impl Witness for Sampler<'_> {
 
 impl<'a> Sampler<'a> {
     pub(crate) fn new(pacer: &'a Pacer, is_warmup: bool, steps: &'a mut Vec<RecordedStep>) -> Self {
-        Self { pacer, is_warmup, steps, keeps_text: false }
+        Self { pacer, is_warmup, steps, keep: Keep::Nothing }
     }
 
     pub(crate) fn record(&mut self, Ended { index, time, log, outcome }: Ended<'_>) {
@@ -65,8 +66,8 @@ impl<'a> Sampler<'a> {
         match outcome {
             Ok(reply) => {
                 self.record_success(index, &reply, log, step);
-                if let Some(result) = reply.result.filter(|_| self.keeps_text) {
-                    recorder.take_text(index, &visible_text(&result));
+                if self.keep != Keep::Nothing {
+                    recorder.take_text(index, self.keep, &reply);
                 }
             }
             Err((example, _)) => {

@@ -32,8 +32,8 @@ pub struct CallLog {
 pub enum Keep {
     #[default]
     Nothing,
-    /// The result if a tree can hold it, since being sampled must not change a call's outcome.
-    Sample,
+    /// A result with at least so many bytes of text, if a tree can hold it: being sampled changes no outcome.
+    Sample { least_bytes: u32 },
     /// The call fails if no tree can hold its result.
     Result,
     /// The result of each round trip too.

@@ -13,7 +13,7 @@ use crate::discovery::Discovery;
 use crate::gate::Gate;
 use crate::limits;
 use crate::load::Load;
-use crate::measure::{FIRST_RECORDS, Shape};
+use crate::measure::{Shape, first_records};
 use crate::mistake::{Mistake, suggest};
 use crate::mix::{self, Mix, Pick, Weight};
 use crate::random::Seed;
@@ -101,7 +101,7 @@ impl Plan {
             }
             context.verdict = Some(discovery.opening.verdict.clone());
         }
-        mask_names_of_resources(&mut workflows, &context);
+        mask_names(&mut workflows, &context);
         number_namesakes(&mut workflows);
         let name = name.unwrap_or_else(|| match workflows.as_slice() {
             [only] => only.name.clone(),
@@ -268,10 +268,8 @@ impl Plan {
         Shape { workflows: self.workflows.len(), steps: self.steps().count() }
     }
 
-    /// How many of the first instances get a record: fewer, if very long workflows would make the report huge.
     pub fn first_records(&self) -> usize {
-        let longest = self.workflows.iter().map(|workflow| workflow.steps.len()).fold(1, usize::max);
-        FIRST_RECORDS.min(limits::RECORDED_STEPS / longest)
+        first_records(self.workflows.iter().map(|workflow| workflow.steps.len()))
     }
 }
 
@@ -295,12 +293,11 @@ impl RowSource {
     }
 }
 
-/// A step without a name goes by its resource's URI, and names stand in every output.
-fn mask_names_of_resources(workflows: &mut [scenario::Workflow<Weight>], context: &Context) {
+fn mask_names(workflows: &mut [scenario::Workflow<Weight>], context: &Context) {
     let redactor = context.secrets.redactor();
     for scenario::Workflow { name, steps, .. } in workflows {
         let names = steps.iter_mut().map(|step| &mut step.name).chain([name]);
-        names.filter(|name| name.contains(':')).for_each(|uri| *uri = redactor.redact(uri).into());
+        names.for_each(|name| *name = redactor.redact_name(name));
     }
 }
 

@@ -153,6 +153,11 @@ impl Redactor {
         (redacted + &text[done..]).into()
     }
 
+    /// A step without a name goes by its URL or its URI. Any other name stays, since gates go by it.
+    pub fn redact_name(&self, name: &str) -> String {
+        if name.contains(':') { self.redact(name).into() } else { name.into() }
+    }
+
     /// Masks secrets in the values of a document. Its keys and the types of its blocks are structure, and stay.
     pub fn redact_json(&self, json: &Value) -> Value {
         match json {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use mcpramp_model::measure::{
     Activity, ClassCounts, Distribution, Effort, ErrorClass, ErrorGroup, ErrorGroups, Failure, InstanceTally, Interval,
-    Merge, NamedTimes, Packed, PackedRecords, Records, StepTally, Summary, Tally, TextSample, TransportTally, Usage,
-    micros,
+    LargestText, Merge, NamedTimes, Packed, PackedRecords, Records, StepTally, Summary, Tally, TextSample,
+    TransportTally, Usage, micros,
 };
 use mcpramp_model::quantity::Offset;
 
@@ -66,6 +66,7 @@ wire_fields!(StepTally {
     text_bytes,
     media_bytes,
     texts,
+    largest_text,
     wait,
     transfer,
     first_progress,
@@ -238,6 +239,18 @@ impl Wired for TextSample {
         let mut sample = Self::default();
         texts.iter().for_each(|text| sample.offer(text));
         Ok(sample)
+    }
+}
+
+impl Wired for LargestText {
+    type Wire = String;
+
+    fn to_wire(&self) -> Self::Wire {
+        self.0.clone()
+    }
+
+    fn from_wire(text: Self::Wire) -> Result<Self, Malformed> {
+        Ok(Self(text))
     }
 }
 

@@ -25,6 +25,9 @@ pub fn version() -> String {
 /// Room for a transcript that holds several replies of the largest size.
 pub const LARGEST_MESSAGE: usize = 512 << 20;
 
+/// How many sessions a worker opens at a time, which tells how long it may take to get ready.
+pub const HANDSHAKES_AT_ONCE: usize = 16;
+
 /// How long a renewal lets an agent send load.
 pub const LEASE: std::time::Duration = std::time::Duration::from_secs(5);
 

@@ -27,14 +27,20 @@ pub(crate) fn in_text(method: TokenMethod, mut text: &str) -> u64 {
     tokens
 }
 
-/// A count is over the sample of results, and says so by its `count`.
+/// A count is over the sample of results, and says so by its `count`. But a sample may miss the few results that are
+/// large, so the largest is counted too, and the mean is that of all bytes at the sample's tokens a byte.
 pub(crate) fn in_results(method: TokenMethod, step: &StepTally) -> Stats {
-    match method {
-        TokenMethod::Estimate { bytes_per_token } => Stats::new(&step.text_bytes, bytes_per_token),
-        TokenMethod::Count(_) => {
-            Stats::new(&step.texts.texts().iter().map(|text| in_text(method, text)).collect(), 1.0)
-        }
+    if let TokenMethod::Estimate { bytes_per_token } = method {
+        return Stats::new(&step.text_bytes, bytes_per_token);
     }
+    let texts = step.texts.texts();
+    let sample = Stats::new(&texts.iter().map(|text| in_text(method, text)).collect(), 1.0);
+    let (sampled_bytes, bytes) =
+        (texts.iter().map(String::len).sum::<usize>() as f64, Stats::new(&step.text_bytes, 1.0));
+    let max = sample.max.map(|max| max.max(in_text(method, &step.largest_text.0) as f64));
+    let scale = bytes.mean.filter(|_| sampled_bytes > 0.0 && sample.count < bytes.count);
+    let scale = scale.map_or(1.0, |mean| mean * sample.count as f64 / sampled_bytes);
+    Stats { mean: sample.mean.zip(max).map(|(mean, max)| (mean * scale).min(max)), max, ..sample }
 }
 
 #[cfg(test)]

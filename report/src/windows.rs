@@ -1,7 +1,7 @@
 //! A run, or one of its steps, in equal stretches: for how much it varies over time, and whether a backlog grows.
 
 use mcpramp_model::gate::Metric;
-use mcpramp_model::measure::{Distribution, FIRST_RECORDS, Outcome};
+use mcpramp_model::measure::{Distribution, Outcome, first_records};
 
 use crate::{Point, Report, Stats};
 
@@ -45,7 +45,7 @@ impl Report {
 
     fn windows_of_records(&self, step: Option<&str>) -> Vec<Window> {
         // Those after the first were kept for being slow.
-        let first = self.records.iter().take(FIRST_RECORDS);
+        let first = self.records.iter().take(first_records(self.plan.workflows.iter().map(|each| each.steps.len())));
         let mut samples: Vec<_> = first
             .filter_map(|record| match step {
                 None => Some((record.due_s, record.latency_ms.filter(|_| record.outcome == Outcome::Succeeded))),

@@ -33,6 +33,17 @@ fn a_tokenizer_sees_only_a_sample() {
 }
 
 #[test]
+fn a_tokenizer_counts_the_one_large_result_that_its_sample_misses() {
+    let bench = Bench::new();
+    let row = |index| format!("{{\"text\":\"{}\"}}\n", " tea".repeat(if index == 170 { 5000 } else { 10 }));
+    bench.write("rows.jsonl", String::from_iter((0..200).map(row)));
+    let calls = "--tool echo --args-file rows.jsonl --row-order sequential -n 200 -c 4 --tokenizer o200k";
+    let report = bench.load(&format!("{calls} --fail-on 'maxTokens<=1500' -- {}", bench.stdio_server("")), 2);
+    let tokens = &report.steps[0].tokens;
+    assert!(tokens.max == Some(5000.0) && (tokens.mean.unwrap() - 34.95).abs() < 0.01, "{tokens:?}");
+}
+
+#[test]
 fn arguments_that_do_not_fit_go_out_only_on_request() {
     let bench = Bench::new();
     let report =

@@ -184,7 +184,9 @@ impl<'a> Message<'a> {
         let (result_type, content, bytes) = (outline.result_type(), outline.content(), self.text.len() as u64);
         let result = match (result_type, keep) {
             (ResultType::Complete, Keep::Nothing) => None,
-            (ResultType::Complete, Keep::Sample) => self.result_tree().ok(),
+            (ResultType::Complete, Keep::Sample { least_bytes }) => {
+                content.filter(|content| content.text_bytes >= least_bytes.into()).and_then(|_| self.result_tree().ok())
+            }
             _ => Some(self.result_tree()?),
         };
         let result = result.map(Box::new);
@@ -265,7 +267,8 @@ fn depth(json: &Value) -> usize {
 #[cfg(feature = "fuzzing")]
 pub(crate) fn success(bytes: &[u8]) -> Option<(Content, Option<Box<Value>>)> {
     let mut answer = None;
-    read(bytes, |message| answer = message.into_answer(7, Keep::Sample, Instant::now()).ok()).ok()?;
+    read(bytes, |message| answer = message.into_answer(7, Keep::Sample { least_bytes: 0 }, Instant::now()).ok())
+        .ok()?;
     answer.and_then(|answer| Some((answer.content?, answer.result)))
 }
 
@@ -343,8 +346,10 @@ mod tests {
         let texts = r#"[{"text":"\ud83d\ude00 \\ud83d \ud83d"},{"text":"\ude00é"}]"#;
         let (text, mut answers) = (format!(r#"{{"jsonrpc":"2.0","id":7,"result":{{"content":{texts}}}}}"#), Vec::new());
         for text in [format!(r#"[{{"method":"a"}},{text}]"#), text.clone()] {
-            read(text.as_bytes(), |message| answers.push(message.into_answer(7, Keep::Sample, Instant::now()).ok()))
-                .unwrap();
+            read(text.as_bytes(), |message| {
+                answers.push(message.into_answer(7, Keep::Sample { least_bytes: 0 }, Instant::now()).ok())
+            })
+            .unwrap();
         }
         let [None, Some(_), Some(answer_alone)] = &answers[..] else { panic!("{answers:?}") };
         let mended = json!({"content": [{"text": "😀 \\ud83d \u{fffd}"}, {"text": "\u{fffd}é"}]});

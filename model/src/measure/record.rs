@@ -8,6 +8,11 @@ use crate::trace::TraceId;
 pub const FIRST_RECORDS: usize = 10_000;
 pub const SLOWEST_RECORDS: usize = 20;
 
+/// How many of the first instances get a record: fewer, if very long workflows would make the report huge.
+pub fn first_records(steps_of_workflows: impl Iterator<Item = usize>) -> usize {
+    FIRST_RECORDS.min(crate::limits::RECORDED_STEPS / steps_of_workflows.fold(1, usize::max))
+}
+
 /// Workflows and steps are named by their place in the plan, until a record is shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record<Name = usize> {

@@ -45,6 +45,30 @@ impl Merge for TextSample {
     }
 }
 
+/// A sample would miss the one result that is too large.
+#[derive(Clone, Default, PartialEq)]
+pub struct LargestText(pub String);
+
+impl std::fmt::Debug for LargestText {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
+
+impl LargestText {
+    pub fn offer(&mut self, text: &str) {
+        if text.len() > self.0.len() {
+            self.0 = text.into();
+        }
+    }
+}
+
+impl Merge for LargestText {
+    fn merge(&mut self, other: &Self) {
+        self.offer(&other.0);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

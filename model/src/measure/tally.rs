@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClassCounts, Distribution, ErrorGroups, Merge, NamedTimes, TextSample, merge_fields};
+use super::{ClassCounts, Distribution, ErrorGroups, LargestText, Merge, NamedTimes, TextSample, merge_fields};
 use crate::limits;
 use crate::quantity::Offset;
 
@@ -65,6 +65,8 @@ pub struct StepTally {
     /// Only if a tokenizer is to count them.
     #[serde(skip)]
     pub texts: TextSample,
+    #[serde(skip)]
+    pub largest_text: LargestText,
     /// Of successes over HTTP: from the send to the first byte of the response, and from there to its last.
     pub wait: Distribution,
     pub transfer: Distribution,
@@ -99,6 +101,7 @@ merge_fields!(StepTally {
     text_bytes,
     media_bytes,
     texts,
+    largest_text,
     wait,
     transfer,
     first_progress,
