@@ -105,6 +105,27 @@ fn call_prints_the_content_and_its_exit_code_tells_the_outcome() {
 }
 
 #[test]
+fn a_refused_probe_does_not_end_the_cold_start() {
+    let server = Scripted::start(|exchange| {
+        std::thread::sleep(std::time::Duration::from_millis(if exchange.rpc_method() == "initialize" {
+            300
+        } else {
+            0
+        }));
+        exchange.answer_as_legacy();
+    });
+    let pings = json_of(&Bench::new(), &format!("ping {} --json", server.url), 0);
+    assert!(pings["cold_start_ms"]["min"].as_f64().unwrap() >= 300.0, "{pings}");
+}
+
+#[test]
+fn a_server_that_refuses_the_opening_is_asked_once() {
+    let server = Scripted::start(|exchange| exchange.reply("403 Forbidden", "Not you."));
+    Bench::new().cli(&format!("inspect {}", server.url)).exited(3);
+    assert_eq!(server.requests_to("/mcp").len(), 1);
+}
+
+#[test]
 fn each_ping_starts_from_cold_and_leaves_no_session() {
     let bench = Bench::new();
     let over_http = json_of(&bench, &format!("ping {} -n 5 --json", bench.http_server("--newest 2025-06-18")), 0);

@@ -49,12 +49,12 @@ pub(super) async fn discover(target: &Target, options: Rc<Options>) -> Result<(S
             )
         }
     };
-    let Opened { link, greeting, first_answer_at } = opened;
+    let Opened { link, greeting, ready_at } = opened;
     link.listen().await;
     client.dialect.revision = greeting.revision;
     let opening = Opening {
         verdict: Verdict { revision: greeting.revision, http },
-        cold_start: first_answer_at - started,
+        cold_start: ready_at - started,
         leg: greeting.leg,
     };
     Ok((Session::new(client, link), opening))

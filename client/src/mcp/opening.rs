@@ -33,8 +33,8 @@ pub(super) struct Greeting {
 pub(super) struct Opened {
     pub(super) link: Link,
     pub(super) greeting: Greeting,
-    /// Of any kind, so a refusal of the probe too.
-    pub(super) first_answer_at: Instant,
+    /// When the cold start ended.
+    pub(super) ready_at: Instant,
 }
 
 /// What the answer to `server/discover` says.
@@ -50,20 +50,21 @@ pub(super) async fn open_legacy(client: &Client, pinned: Option<Revision>) -> Re
     let link = client.new_link(offer).await?;
     let greeting = initialize(&link, &client.dialect.at(offer), pinned).await?;
     client.note_opened(&link, greeting.revision, started);
-    Ok(Opened { link, first_answer_at: greeting.answered_at, greeting })
+    Ok(Opened { link, ready_at: greeting.answered_at, greeting })
 }
 
 pub(super) async fn open(client: &Client, pinned: Option<Revision>) -> Result<Opened, Fault> {
     if pinned.is_some_and(|pinned| !pinned.is_modern()) {
         return open_legacy(client, pinned).await;
     }
-    let (is_stdio, mut started) = (client.is_stdio(), Instant::now());
+    let (is_stdio, first_started) = (client.is_stdio(), Instant::now());
+    let mut started = first_started;
     let mut link = client.new_link(Revision::NEWEST).await?;
     let (answer, is_spoilt) = match probe(&link, &client.dialect, is_stdio && pinned.is_none()).await {
         Probed::Answer { answer, is_spoilt } => (answer, is_spoilt),
         Probed::Initialized(greeting) => {
             client.note_opened(&link, greeting.revision, started);
-            return Ok(Opened { link, first_answer_at: greeting.answered_at, greeting });
+            return Ok(Opened { link, ready_at: greeting.answered_at, greeting });
         }
     };
     let (first_answer_at, era) = (Instant::now(), judge(answer, is_stdio)?);
@@ -87,7 +88,8 @@ pub(super) async fn open(client: &Client, pinned: Option<Revision>) -> Result<Op
         Era::Legacy(offer) => initialize(&link, &client.dialect.at(offer), None).await?,
     };
     client.note_opened(&link, greeting.revision, started);
-    Ok(Opened { link, greeting, first_answer_at })
+    // A server may refuse the probe at once, and be slow to initialize. But starting over is our doing, and not its own.
+    Ok(Opened { link, ready_at: first_answer_at.max(first_started + (greeting.answered_at - started)), greeting })
 }
 
 enum Probed {

@@ -76,7 +76,7 @@ impl Stdio {
 
     /// Sends a notification.
     pub(super) fn tell(&self, message: &str) {
-        self.shared.queue(&[message.as_bytes()]);
+        self.shared.queue_if_room(message);
     }
 
     pub(super) fn is_lost(&self) -> bool {
@@ -99,6 +99,13 @@ impl Shared {
         }
         parts.iter().for_each(|part| unwritten.extend_from_slice(part));
         unwritten.push(b'\n');
+    }
+
+    /// For what cannot wait, as calls do. A server that is this far behind has stopped reading.
+    fn queue_if_room(&self, message: &str) {
+        if self.unwritten.borrow().len() < MOST_UNWRITTEN + limits::EXPANDED_BYTES {
+            self.queue(&[message.as_bytes()]);
+        }
     }
 
     async fn supervise(self: Rc<Self>, mut process: Process, Pipes { stdin, stdout, stderr }: Pipes) {
@@ -155,7 +162,7 @@ impl Shared {
     async fn read_messages(self: Rc<Self>, stdout: impl AsyncRead + Unpin) {
         read_lines(stdout, limits::REPLY_BYTES, |line, received_at| match line {
             Ok(line) => {
-                if !self.mailbox.deliver(line, received_at, |response| self.queue(&[response.as_bytes()])) {
+                if !self.mailbox.deliver(line, received_at, |response| self.queue_if_room(&response)) {
                     self.log.note(|tally| tally.skipped_lines += 1);
                 }
             }
@@ -210,5 +217,29 @@ async fn read_lines(
         if is_at_end {
             return;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_keeps_asking_and_never_reads_does_not_fill_our_memory() {
+        // Each response repeats the id of a million bytes.
+        let ask = r#"printf '{"jsonrpc":"2.0","method":"ping","id":"%1000000s"}\n' ."#;
+        let args = vec!["-c".into(), format!("for i in $(seq 100); do {ask}; done; exec sleep 600")];
+        let command = Command { program: "sh".into(), args, env: Vec::new(), working_folder: None };
+        let unwritten = async {
+            let (options, mut asked) = (Rc::new(Options::default()), 0);
+            let stdio = Stdio::spawn(&command, options.clone()).unwrap();
+            while asked < 100 && !stdio.is_lost() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                asked += options.log.take().server_requests;
+            }
+            stdio.shared.unwritten.borrow().len()
+        };
+        let cap = MOST_UNWRITTEN + limits::EXPANDED_BYTES;
+        assert!((cap..cap + 1_000_100).contains(&mcpramp_platform::block_on(unwritten).unwrap()));
     }
 }
