@@ -1,6 +1,5 @@
 //! A help desk's MCP server, on the official Rust SDK. Its tools wait as if for a database or a model.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -54,14 +53,10 @@ struct Part {
     sku: String,
 }
 
-/// Uniform in `0.0..1.0`.
-fn chance() -> f64 {
-    (RandomState::new().hash_one(()) >> 11) as f64 / (1u64 << 53) as f64
-}
-
 /// Waits for a while with a long tail, as real work takes.
 async fn work(least_ms: f64, usual_extra_ms: f64) {
-    tokio::time::sleep(Duration::from_secs_f64((least_ms - usual_extra_ms * (1.0 - chance()).ln()) / 1000.0)).await;
+    tokio::time::sleep(Duration::from_secs_f64((least_ms - usual_extra_ms * (1.0 - fastrand::f64()).ln()) / 1000.0))
+        .await;
 }
 
 #[tool_router]
@@ -82,7 +77,7 @@ impl HelpDesk {
     #[tool(description = "Ask the warehouse how many of a part it has.", annotations(read_only_hint = true))]
     async fn check_stock(&self, Parameters(Part { sku }): Parameters<Part>) -> Result<String, String> {
         work(10.0, 8.0).await;
-        if chance() < 0.04 {
+        if fastrand::f64() < 0.04 {
             return Err(format!("the warehouse did not answer for {sku}"));
         }
         Ok(json!({"sku": sku, "in_stock": 12}).to_string())

@@ -49,10 +49,7 @@ pub(crate) enum End {
 }
 
 pub(crate) fn breach(what: impl std::fmt::Display) -> End {
-    End::Refused(Mistake::new(
-        format!("the controller broke the protocol: {what}"),
-        "Use one version of mcpramp throughout.",
-    ))
+    End::Refused(Mistake::between_versions(format!("the controller broke the protocol: {what}")))
 }
 
 impl Line {

@@ -190,7 +190,7 @@ pub(crate) fn spawn_thread<T, Work: Future<Output = Result<T, Mistake>>>(
         finish(match catch_unwind(AssertUnwindSafe(|| span.in_scope(|| mcpramp_platform::block_on(work())))) {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(error)) => Err(advice::on_own_failure("cannot start a runtime", &error)),
-            Err(_) => Err(Mistake::new("a thread of the agent crashed", "This is a bug in mcpramp; please report it.")),
+            Err(_) => Err(Mistake::bug("a thread of the agent crashed")),
         });
     });
     if let Err(error) = spawned {

@@ -90,7 +90,7 @@ impl Program {
             );
         }
         let steps = steps.map(|step| CompiledStep::new(step, client, &apis)).collect::<Result<_, Fault>>();
-        let steps = steps.map_err(|fault| Mistake::new(fault.message, "Use one version of mcpramp throughout."))?;
+        let steps = steps.map_err(|fault| Mistake::between_versions(fault.message))?;
         Ok(Self { steps, redactor, tokens: context.tokens.clone(), think_seed: None })
     }
 

@@ -124,10 +124,9 @@ impl Agent {
     async fn answer(self, mut line: Line, controller: String) {
         let greeting = tokio::time::timeout(GREETING_LIMIT, line.next_order()).await.unwrap_or(Err(End::Abandoned));
         let refusal = match greeting {
-            Ok(Order::Greet { version: theirs, .. }) if theirs != version() => Mistake::new(
-                format!("it is version {}, and the controller {theirs}", version()),
-                "Use one version throughout.",
-            ),
+            Ok(Order::Greet { version: theirs, .. }) if theirs != version() => {
+                Mistake::between_versions(format!("it is version {}, and the controller {theirs}", version()))
+            }
             Ok(Order::Greet { ticket: Some(ticket), .. }) => match self.occupant.borrow().as_ref() {
                 Some(occupant) if occupant.ticket == ticket => {
                     _ = occupant.new_lines.send(line);

@@ -86,9 +86,15 @@ impl Sweeper<'_> {
         let mut cursors = HashSet::new();
         self.swept.others = 0;
         while let Some(cursor) = self.read_page(state, fresh) {
-            if !cursors.insert(cursor) || cursors.len() == 100 * limits::LIST_PAGES {
-                let message = "the pages have no end: `next` came twice".into();
-                return Err(Failure { class: ErrorClass::Protocol, message });
+            let endless = |reason: &str| Failure {
+                class: ErrorClass::Protocol,
+                message: format!("the pages have no end: {reason}"),
+            };
+            if !cursors.insert(cursor) {
+                return Err(endless("`next` came twice"));
+            }
+            if cursors.len() == limits::CLEANUP_PAGES {
+                return Err(endless(&format!("there are over {}", limits::CLEANUP_PAGES)));
             }
             page = self.list(state).await?;
         }
@@ -110,7 +116,10 @@ impl Sweeper<'_> {
                 |request| format!("{} {}", request.line, request.body).trim_end().to_owned(),
             );
             if self.seen.insert((request.clone(), state.draft.header_values.clone())) {
-                fresh.push((request, item.into()));
+                // Each item's own secrets, since those of all pages together could be very many.
+                let mut secrets = state.secrets(&self.program.tokens);
+                secrets.add_named_in(&serde_json::from_str(item).unwrap_or_default());
+                fresh.push((secrets.redactor().redact(&request).into(), item.into()));
             }
         }
         state.values.set(self.order.items_slot, None);

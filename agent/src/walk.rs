@@ -35,8 +35,7 @@ pub(crate) async fn take(walk: Walk, given_up: CancellationToken) -> Result<Opti
 /// A teardown that cannot reach one of its servers has sent nothing, and must still tidy the others.
 async fn run_what_can_be_reached(walk: &Walk, options: &Options) -> Result<Transcript, Mistake> {
     let together = open_and_run(walk, options).await;
-    let is_teardown = walk.sequel.is_none() && walk.steps.iter().all(|step| step.always);
-    if together.is_ok() || !is_teardown || walk.steps.len() < 2 {
+    if together.is_ok() || !walk.is_teardown || walk.steps.len() < 2 {
         return together;
     }
     let mut context = walk.context.clone();
@@ -134,7 +133,7 @@ impl Witness for Scribe<'_> {
         });
         let captured = |slot: usize| serde_json::from_str(state.values.own.get(slot)?.as_deref()?).ok();
         let record = StepRecord {
-            name: step.name.clone(),
+            name: self.program.redactor.redact_name(&step.name),
             skipped: None,
             request: std::mem::take(&mut self.request),
             result: *result.unwrap_or_default(),
@@ -160,7 +159,7 @@ impl Witness for Scribe<'_> {
     }
 
     fn skipped(&mut self, index: usize, reason: &dyn std::fmt::Display) {
-        let name = self.program.steps[index].step.name.clone();
+        let name = self.program.redactor.redact_name(&self.program.steps[index].step.name);
         self.records.push(StepRecord { name, skipped: Some(reason.to_string()), ..StepRecord::default() });
     }
 }

@@ -15,7 +15,7 @@ use mcpramp_model::mistake::Mistake;
 use mcpramp_model::mix::Mix;
 use mcpramp_model::plan::{Plan, RowSource};
 use mcpramp_model::quota::Quota;
-use mcpramp_proto::Stop;
+use mcpramp_proto::{HANDSHAKES_AT_ONCE, Stop};
 use tokio::sync::{oneshot, watch};
 
 use crate::advice;
@@ -26,7 +26,6 @@ use crate::pacer::Pacer;
 use crate::recorder::Recorder;
 use crate::sequence::Program;
 
-const HANDSHAKES_AT_ONCE: usize = 16;
 const MOST_CONNECTIONS_AHEAD: u64 = 1024;
 /// In the open model, connections are opened ahead for calls that take this long.
 const EXPECTED_CALL_S: f64 = 0.002;

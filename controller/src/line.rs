@@ -127,9 +127,7 @@ impl Line {
         match heard.ok_or_else(|| Trouble::Broken(Mistake::new("it hung up", CHECK_THE_NETWORK)))?.try_into() {
             Ok(Notice::Refusal(reason)) => Err(Trouble::Refused(reason)),
             Ok(notice) => Ok(notice),
-            Err(malformed) => {
-                Err(Trouble::Refused(Mistake::new(malformed.to_string(), "Use one version of mcpramp throughout.")))
-            }
+            Err(malformed) => Err(Trouble::Refused(Mistake::between_versions(malformed.to_string()))),
         }
     }
 
@@ -153,10 +151,7 @@ impl Line {
                     Some(picked) => return Ok(picked),
                     None if is_stale => {}
                     None => {
-                        return Err(Trouble::Refused(Mistake::new(
-                            "it answered out of turn",
-                            "Use one version of mcpramp throughout.",
-                        )));
+                        return Err(Trouble::Refused(Mistake::between_versions("it answered out of turn")));
                     }
                 }
             }

@@ -59,7 +59,7 @@ async fn exchange_greetings(line: &mut Line, run_id: &str, ticket: Option<u64>) 
         .await?;
     if welcome.host.version != version() {
         let cause = format!("it is version {}, and the controller {}", welcome.host.version, version());
-        return Err(Trouble::Refused(Mistake::new(cause, "Use one version throughout.")));
+        return Err(Trouble::Refused(Mistake::between_versions(cause)));
     }
     Ok(welcome)
 }
@@ -123,7 +123,8 @@ impl Member {
                 .map(move |(index, lines)| Order::TableChunk { lines: lines.into(), is_last: index == last })
         });
         let handshakes = quotas.iter().map(|quota| quota.sessions).max().unwrap_or(0).min(1000) as u32;
-        let limit = plan.context.setup_timeout() * (2 + handshakes.div_ceil(16) + plan.context.origins.len() as u32)
+        let limit = plan.context.setup_timeout()
+            * (2 + handshakes.div_ceil(mcpramp_proto::HANDSHAKES_AT_ONCE as u32) + plan.context.origins.len() as u32)
             + ANSWER_MARGIN;
         let orders = chunks.chain([Order::Prepare { plan: Box::new(plan.clone()), quotas }]);
         let ready = self.line.ask(orders, limit, |notice| matches!(notice, Notice::Ready).then_some(())).await;

@@ -22,7 +22,7 @@ struct Subscriber {
 }
 
 impl Publisher {
-    /// With, for each agent, whether to send it deltas.
+    /// With, for each agent, whether to send it deltas. Only the stress test, which compares the two ways, says no.
     pub fn new(takes_deltas: impl IntoIterator<Item = bool>) -> Self {
         let newest = Arc::<Assignment>::default();
         let subscriber =

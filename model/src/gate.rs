@@ -118,7 +118,17 @@ impl Unit {
     }
 }
 
+/// The most errors that pass without a word.
+pub const USUAL_ERROR_RATE: f64 = 0.01;
+
 impl Gate {
+    /// The gate on errors to add to these, if they have none. Errors are quick, so a gate on latency alone would hold
+    /// against a server that fails nearly every call.
+    pub fn on_errors_beside(gates: &[Self]) -> Option<Self> {
+        let has_own = gates.iter().any(|gate| gate.metric == Metric::ErrorRate && gate.step.is_none());
+        format!("errorRate<={}%", 100.0 * USUAL_ERROR_RATE).parse().ok().filter(|_| !has_own)
+    }
+
     /// All but the limit, and the text of that.
     fn split<'a>(text: &'a str, examples: &str) -> Result<(Self, &'a str), Mistake> {
         let no_gate =

@@ -24,6 +24,7 @@ pub const RESULT_DIGITS: usize = 4_300;
 /// Of a result that is built into a tree. With a transcript around it, it is still within what serde_json reads.
 pub const TREE_DEPTH: usize = 120;
 pub const LIST_PAGES: usize = 10_000;
+pub const CLEANUP_PAGES: usize = 1_000_000;
 /// Of a call that keeps asking for input.
 pub const INPUT_ROUNDS: usize = 100;
 pub const CAPTURES: usize = 10_000;

@@ -24,6 +24,15 @@ impl Mistake {
         Self { cause: cause.into(), remedy: remedy.into(), position: None }
     }
 
+    pub fn bug(cause: &str) -> Self {
+        Self::new(cause, "This is a bug in mcpramp; please report it.")
+    }
+
+    /// For what a controller and an agent of one version would agree on.
+    pub fn between_versions(cause: impl Into<String>) -> Self {
+        Self::new(cause, "Use one version of mcpramp throughout.")
+    }
+
     pub fn too_many(things: &str, limit: usize) -> Self {
         Self::new(format!("there are too many {things}"), format!("The limit is {limit}."))
     }

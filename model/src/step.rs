@@ -218,11 +218,11 @@ impl Step {
         Self::new(Action::List(list), None, timeout)
     }
 
-    /// `None` for an HTTP step.
     pub fn uses_columns(&self) -> bool {
         self.variables().any(|variable| matches!(variable, Variable::Column(_)))
     }
 
+    /// `None` for an HTTP step.
     pub fn action(&self) -> Option<&Action> {
         if let Request::Mcp(action) = &self.request { Some(action) } else { None }
     }

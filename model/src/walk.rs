@@ -20,6 +20,8 @@ pub struct Walk {
     pub steps: Vec<Step>,
     pub row: String,
     pub sequel: Option<Sequel>,
+    /// If one of its servers cannot be reached, the steps for the others are still run.
+    pub is_teardown: bool,
 }
 
 /// What a walk goes on to after its steps.
@@ -45,7 +47,7 @@ pub struct Sweep {
 impl Walk {
     /// Leaves out the MCP server if no step is for it.
     pub fn new(context: &Context, steps: Vec<Step>, sequel: Option<Sequel>) -> Self {
-        let mut walk = Self { context: context.clone(), steps, row: String::new(), sequel };
+        let mut walk = Self { context: context.clone(), steps, row: String::new(), sequel, is_teardown: false };
         if !matches!(walk.sequel, Some(Sequel::Reopen(_))) && walk.all_steps().all(|step| step.action().is_none()) {
             (walk.context.target, walk.context.verdict) = (None, None);
         }

@@ -132,7 +132,14 @@ impl Report {
         let cancelled = (self.run.status == Status::Cancelled).then(|| "It was cancelled.".into());
         let status = |holds| if is_judged { CheckStatus::of(holds) } else { CheckStatus::Invalid };
         let actual: Vec<_> = cancelled.into_iter().chain(reasons).chain([self.summary()]).collect();
-        let run = Check::new("run", "a valid run", actual.join(" "), status(self.failures.is_empty()));
+        let commonest = self.errors.iter().max_by_key(|group| group.count);
+        let commonest = commonest.map(|group| format!("; most often {}: {}", group.class, group.message));
+        let run = Check::new(
+            "run",
+            "a valid run",
+            actual.join(" ") + &commonest.unwrap_or_default(),
+            status(self.failures.is_empty()),
+        );
         let gates = self.gates.iter().map(|GateResult { expression, shown, passed, .. }| {
             Check::new(
                 expression.rsplit_once(['<', '>']).map_or("", |(subject, _)| subject.trim()),

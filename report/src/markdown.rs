@@ -33,7 +33,7 @@ impl Report {
             self.verdict(),
             escaped(&self.plan.load),
             self.checklist().table(usize::MAX).to_markdown(),
-            self.step_table().to_markdown(),
+            self.step_table(usize::MAX).to_markdown(),
             list(warnings.map(|observation| &observation.text)),
         )
     }
@@ -52,5 +52,12 @@ mod tests {
         assert!(markdown.contains(r"a\|\<b\>\[c\]") && !markdown.contains("@d"), "{markdown}");
         assert!(!junit.contains("<b>") && !junit.contains("<e>") && !junit.contains('\u{ffff}'), "{junit}");
         assert_eq!(junit.matches("<failure ").count(), 1);
+    }
+
+    #[test]
+    fn markdown_has_every_step() {
+        let names: Vec<_> = (0..20).map(|index| format!("step{index}")).collect();
+        let run = Simulation::new("10 1s").with_steps(&Vec::from_iter(names.iter().map(String::as_str)));
+        assert!(run.run(|_| {}).report().to_markdown().contains("| step19 |"));
     }
 }

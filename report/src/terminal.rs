@@ -23,7 +23,7 @@ impl Display for Report {
         self.write_observations(f, |level| level != Level::Warning)?;
         writeln!(f)?;
         breakdown::setting(self).iter().try_for_each(|(label, line)| write_labelled(f, label, line))?;
-        let (steps, agents) = (self.step_table(), self.agent_table());
+        let (steps, agents) = (self.step_table(MOST_STEPS), self.agent_table());
         if self.has_workflows() {
             self.workflow_table().write_apart(f)?;
             write_rest(f, self.workflows.len(), MOST_STEPS)?;
@@ -101,7 +101,7 @@ impl Report {
         if traced.is_empty() { Ok(()) } else { table.write_apart(f) }
     }
 
-    pub(crate) fn step_table(&self) -> Table {
+    pub(crate) fn step_table(&self, most: usize) -> Table {
         let (has_workflows, has_drops) = (self.has_workflows(), self.instances.dropped > 0 && !self.has_workflows());
         let titles = ["Calls", "Failed", "Skipped", "Dropped", "Samples"]
             .map(String::from)
@@ -124,7 +124,7 @@ impl Report {
                         .chain(rest.map(Option::unwrap_or_default)),
                 );
             };
-        for step in self.steps.iter().take(MOST_STEPS) {
+        for step in self.steps.iter().take(most) {
             let dropped = self
                 .workflows
                 .iter()

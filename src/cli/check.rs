@@ -21,6 +21,9 @@ use super::{Exit, conclude};
     _ => arg,
 }))]
 pub(super) struct Check {
+    /// Send arguments even if they do not fit the schema
+    #[arg(long)]
+    no_validate: bool,
     #[command(flatten)]
     output: VerdictFlags,
     #[command(flatten)]
@@ -35,14 +38,15 @@ pub(super) struct Check {
 
 impl Check {
     pub(super) async fn execute(self) -> Result<Exit, Error> {
-        let Self { output, history, mut target, tokens, fleet } = self;
+        let Self { no_validate, output, history, mut target, tokens, fleet } = self;
         if let Some(url) =
             target.target.take_if(|word| looks_like_url(word) && !is_scenario_file(word) && target.url.is_none())
         {
             target.url = Some(url.as_str().into());
         }
         let path = target.target.take().map_or_else(Assertions::find, |path| Ok(PathBuf::from(path)))?;
-        let settings = Settings { target, tokens, fleet, ..Settings::default() };
+        let mut settings = Settings { target, tokens, fleet, ..Settings::default() };
+        settings.calls.input.no_validate = no_validate;
         let assertions = Assertions::read(&path, &settings, ask)?;
         let mut claims = Claims::new([]);
         let outputs = Outputs::claim(output.wanted(Checklist::to_markdown, Checklist::to_junit), &mut claims)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use mcpramp::engine::Error;
 use mcpramp::engine::files::Claims;
-use mcpramp::engine::history::{open_runs, reports_in};
+use mcpramp::engine::reports::{open_runs, reports_in};
 use mcpramp::model::gate::ChangeGate;
 use mcpramp::report::Comparison;
 

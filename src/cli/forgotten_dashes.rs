@@ -33,7 +33,7 @@ pub(super) fn find(cli: &Command, words: &[OsString]) -> Option<Mistake> {
                 let value = (flag.get_action().takes_values() && !is_value_attached).then(|| rest.next()).flatten();
                 // The line may end up in a log.
                 let is_secret =
-                    flag.get_long().is_some_and(|long| ["header", "env", "oauth-client-secret"].contains(&long))
+                    flag.get_long().is_some_and(|long| ["header", "env", "set", "oauth-client-secret"].contains(&long))
                         && !value.unwrap_or(word).contains('$');
                 ours.extend(
                     if is_secret {
@@ -76,7 +76,7 @@ mod tests {
     fn our_flags_move_before_the_command() {
         for (typed, meant) in [
             ("mcpramp run node server.js", "run -- node server.js"),
-            ("mcpramp run --env KEY=hush -Hx:hush node", "run --env ... -H ... -- node"),
+            ("mcpramp run --env KEY=hush -Hx:hush --set a=hush node", "run --env ... -H ... --set ... -- node"),
             ("mcpramp run --tool a npx -y my-server -n5 --json", "run --tool a -n5 --json -- npx -y my-server"),
             ("mcpramp -v bench 'python -m srv' --rate=5", "-v bench '--rate=5' -- python -m srv"),
         ] {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use mcpramp::engine::Error;
 use mcpramp::engine::files::{Claims, write_json};
-use mcpramp::engine::history::{self, open_run};
+use mcpramp::engine::history;
+use mcpramp::engine::reports::open_run;
 use mcpramp::report::Listing;
 use mcpramp::report::text::printable;
 

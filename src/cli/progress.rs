@@ -26,7 +26,12 @@ fn announce(plan: &Plan) {
         skipped.into_iter().for_each(|skipped| note(&format!("Skipping: {skipped}")));
     }
     plan.warnings.iter().for_each(|warning| note(&format!("warning: {}", printable(warning))));
-    note(&printable(&format!("Running {} at {}; seed {}", plan.name, plan.load, plan.seed.0)));
+    note(&printable(&format!(
+        "Running {} at {}; seed {}",
+        plan.context.secrets.redactor().redact(&plan.name),
+        plan.load,
+        plan.seed.0
+    )));
 }
 
 impl Display {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use mcpramp::engine::Error;
 use mcpramp::engine::files::Claims;
-use mcpramp::engine::history::open_run;
+use mcpramp::engine::reports::open_run;
 
 use super::output::OutputFlags;
 use super::{Exit, conclude};

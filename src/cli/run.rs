@@ -1,16 +1,16 @@
 //! `mcpramp run`
 
-use std::cell::Cell;
-
 use clap::ArgMatches;
 use futures_util::stream::LocalBoxStream;
 use futures_util::{Stream, StreamExt};
 use mcpramp::engine::files::Claims;
-use mcpramp::engine::history::make_folder_of_runs;
+use mcpramp::engine::number_after;
 use mcpramp::engine::outlets::Outlets;
+use mcpramp::engine::reports::make_folder_of_runs;
 use mcpramp::engine::settings::Settings;
 use mcpramp::engine::{Error, Prepared};
 use mcpramp::model::quantity::parse_count_up_to;
+use mcpramp::model::rows::RowOrder;
 use mcpramp::report::Report;
 use mcpramp::report::text::printable;
 
@@ -41,12 +41,23 @@ pub(super) struct Run {
     live: LiveFlags,
 }
 
+/// What one of repeated runs leaves to the next.
+#[derive(Default)]
+struct SoFar {
+    /// Listened for once the user has been asked for any parameters, and then without a gap between runs.
+    signals: Option<LocalBoxStream<'static, ()>>,
+    was_cancelled: bool,
+    /// With unique rows, their order stays, and each run goes on where the one before has ended.
+    seed: Option<u64>,
+    next_number: u64,
+}
+
 impl Run {
     pub(super) async fn execute(mut self, matches: &ArgMatches) -> Result<Exit, Error> {
         note_positions(&mut self.settings, matches);
-        let (mut signals, was_cancelled) = (None, Cell::new(false));
+        let mut so_far = SoFar::default();
         let (Some(times), Some(folder)) = (self.repeat, &self.output.out) else {
-            return self.once(matches, &mut signals, &was_cancelled).await;
+            return self.once(matches, &mut so_far).await;
         };
         make_folder_of_runs(folder)?;
         let mut worst = Exit::Passed;
@@ -54,8 +65,8 @@ impl Run {
             note(&format!("Run {number} of {times}"));
             let mut run = self.clone();
             run.output.out = Some(folder.join(format!("run-{number:03}.json")));
-            worst = match run.once(matches, &mut signals, &was_cancelled).await? {
-                _ if was_cancelled.get() => return Ok(Exit::Cancelled),
+            worst = match run.once(matches, &mut so_far).await? {
+                _ if so_far.was_cancelled => return Ok(Exit::Cancelled),
                 Exit::Internal => return Ok(Exit::Internal),
                 exit => worst.max(exit),
             };
@@ -63,25 +74,26 @@ impl Run {
         Ok(worst)
     }
 
-    /// Signals are listened for once the user has been asked for any parameters, and then without a gap between runs.
-    async fn once(
-        self,
-        matches: &ArgMatches,
-        signals: &mut Option<LocalBoxStream<'static, ()>>,
-        was_cancelled: &Cell<bool>,
-    ) -> Result<Exit, Error> {
-        let prepared = Prepared::new(&self.settings, ask)?;
-        let mut claims = Claims::new([]);
+    async fn once(mut self, matches: &ArgMatches, so_far: &mut SoFar) -> Result<Exit, Error> {
+        let SoFar { signals, was_cancelled, seed, next_number } = so_far;
+        self.settings.seed = self.settings.seed.or(*seed);
+        let (mut prepared, mut claims) = (Prepared::new(&self.settings, ask)?, Claims::new([]));
         let (outlets, outputs) = (self.live.claim(&mut claims).await?, self.output.claim(&mut claims)?);
         let listening = signals.take().map_or_else(|| signals::cancels().map(StreamExt::boxed_local), Ok)?;
-        let mut cancels = signals.insert(listening).inspect(|()| was_cancelled.set(true));
+        let mut cancels = signals.insert(listening).inspect(|()| *was_cancelled = true);
+        prepared.scenario.first_number = *next_number;
+        let unique_rows =
+            prepared.scenario.load.instances().filter(|_| prepared.scenario.row_order == RowOrder::Unique);
         let cleanup = cleanup_command(&prepared, matches);
-        let advise = |report: &Report| {
+        let conclude = |report: &Report| {
+            if let Some(instances) = unique_rows {
+                (*seed, *next_number) = (Some(report.run.seed), number_after(*next_number, instances, report));
+            }
             if let Some(command) = cleanup.filter(|_| report.may_have_left_things) {
                 note(&format!("\nTo remove what this run left behind:\n  {command}"));
             }
         };
-        run_and_report(prepared, &outputs, outlets, &mut cancels, advise).await
+        run_and_report(prepared, &outputs, outlets, &mut cancels, conclude).await
     }
 }
 

@@ -2,22 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use mcpramp_model::gate::Metric;
+use mcpramp_model::gate::{Gate, Metric};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::{Rate, show_duration};
 use mcpramp_report::{Capacity, RateTrial, Report, Search, Verdict};
 
-use super::series::{Partial, Series};
+use super::series::{Partial, Series, number_after};
 use super::settings::{LoadSettings, Settings};
 use super::{Ask, Error, Event, Prepared};
 
-const DEFAULT_GATE: &str = "errorRate<=1%";
 const PROBE_CALLS: u64 = 5;
 const BETWEEN_PROBES: Duration = Duration::from_secs(1);
 
 pub struct CapacitySearch {
     settings: Settings,
-    /// The files that its runs read.
     ask: Ask,
     recovery_limit: Duration,
     search: Search,
@@ -69,9 +67,7 @@ impl CapacitySearch {
                 "Leave it out; the search finds the throughput.",
             ));
         }
-        // Errors are quick, so a gate on latency alone would hold at any rate.
-        let has_own = scenario.gates.iter().any(|gate| gate.metric == Metric::ErrorRate && gate.step.is_none());
-        let default = (!has_own).then(|| DEFAULT_GATE.parse()).transpose().map_err(Error::Internal)?;
+        let default = Gate::on_errors_beside(&scenario.gates);
         settings.fail_on = scenario.gates.into_iter().chain(default).collect();
         settings.seed = Some(scenario.seed.0);
         let trial_s = scenario.load.duration().unwrap_or_default().as_secs_f64();
@@ -102,7 +98,7 @@ impl CapacitySearch {
             let load = LoadSettings { rate: Some(Rate::nearest(per_s)), ..self.settings.load.clone() };
             let (prepared, instances) = self.prepare(Settings { load, ..self.settings.clone() })?;
             let report = series.run(prepared).await?;
-            self.advance(instances, &report);
+            self.next_number = number_after(self.next_number, instances, &report);
             let trial = RateTrial::new(per_s, &report);
             (series.observe)(Event::Tried(&trial));
             self.search.trials.push(trial);
@@ -118,12 +114,6 @@ impl CapacitySearch {
         Ok((prepared, instances))
     }
 
-    /// Rows are dealt to workflows by whole decks of the mix.
-    fn advance(&mut self, instances: u64, report: &Report) {
-        let deck = report.plan.workflows.iter().map(|workflow| workflow.weight.get()).sum();
-        self.next_number = (self.next_number + instances).next_multiple_of(deck);
-    }
-
     async fn probe(&mut self, series: &mut Series<'_>) -> Result<Report, Error> {
         let (calls, mut settings) = (Some(PROBE_CALLS), self.settings.clone());
         let warmup = Some(mcpramp_model::load::Warmup::Instances(0));
@@ -131,7 +121,10 @@ impl CapacitySearch {
         settings.watch.cooldown = Some(Duration::ZERO);
         let (mut prepared, instances) = self.prepare(settings)?;
         prepared.scenario.aborts_on_fail = false;
-        series.run_aside(prepared).await.inspect(|report| self.advance(instances, report))
+        series
+            .run_aside(prepared)
+            .await
+            .inspect(|report| self.next_number = number_after(self.next_number, instances, report))
     }
 
     async fn await_recovery(&mut self, series: &mut Series<'_>, at_rest: &Report) -> Result<(), Error> {

@@ -9,7 +9,6 @@ use mcpramp_model::context::Context;
 use mcpramp_model::discovery::{Discovery, lists_needed};
 use mcpramp_model::plan::Plan;
 use mcpramp_model::scenario::Scenario;
-use mcpramp_model::step::Step;
 use mcpramp_model::walk::{Transcript, Walk};
 use tracing::Instrument;
 
@@ -91,30 +90,19 @@ async fn plan(scenario: Scenario, recruiting: Recruiting<'_>) -> Result<(Fleet, 
     Ok((fleet, plan, discovery))
 }
 
-pub(super) async fn walk(
-    fleet: &mut Fleet,
-    context: &Context,
-    steps: &[Step],
-    row: &[u8],
-) -> Result<Transcript, Error> {
-    if steps.is_empty() {
-        return Ok(Transcript {
-            captured: context.captured.clone(),
-            secrets: context.secrets.clone(),
-            ..Transcript::default()
-        });
+pub(super) async fn take(fleet: &mut Fleet, walk: Walk) -> Result<Transcript, Error> {
+    if walk.steps.is_empty() {
+        let Context { captured, secrets, .. } = walk.context;
+        return Ok(Transcript { captured, secrets, ..Transcript::default() });
     }
-    fleet
-        .walk(Walk { row: String::from_utf8_lossy(row).into(), ..Walk::new(context, steps.into(), None) })
-        .await
-        .map_err(Error::Unreachable)
+    fleet.walk(walk).await.map_err(Error::Unreachable)
 }
 
 impl Planned<'_> {
     /// What it captures is given to all that follows. A first cancel lets it finish, so that the teardown has that too.
     pub(super) async fn set_up(&mut self) -> Result<Transcript, Error> {
         let Self { fleet, plan, cancels, .. } = self;
-        let transcript = cancels.up_to(2, walk(fleet, &plan.context, &plan.setup, b"")).await?;
+        let transcript = cancels.up_to(2, take(fleet, Walk::new(&plan.context, plan.setup.clone(), None))).await?;
         (plan.context.captured, plan.context.secrets) = (transcript.captured.clone(), transcript.secrets.clone());
         Ok(transcript)
     }
@@ -122,12 +110,13 @@ impl Planned<'_> {
     /// Only a second cancel gives it up.
     pub(super) async fn tear_down(&mut self) -> Result<Transcript, Error> {
         let Self { fleet, recruiting, plan, cancels, .. } = self;
+        let walk = Walk { is_teardown: true, ..Walk::new(&plan.context, plan.teardown.clone(), None) };
         if plan.teardown.is_empty() {
-            return walk(fleet, &plan.context, &[], b"").await;
+            return take(fleet, walk).await;
         }
         let teardown = async {
             recruiting.ensure_one(fleet, &plan.run_id).await?;
-            walk(fleet, &plan.context, &plan.teardown, b"").await
+            take(fleet, walk).await
         };
         cancels.up_to(2, teardown).await
     }

@@ -16,8 +16,6 @@ pub type Ask = fn(&str) -> Option<String>;
 
 /// A run that needs only to be started.
 pub struct Prepared {
-    /// With what a scenario file has filled in.
-    pub settings: Settings,
     pub scenario: Scenario,
     agents: Agents,
     opened: Opened,
@@ -39,7 +37,7 @@ impl Prepared {
         let mut opened = settings.target.open(new_run_id()?, ask)?;
         let made = adjust(&mut settings, &mut opened).and_then(|()| settings.scenario(&mut opened));
         let (scenario, agents) = made.map_err(|error| opened.locate(error))?;
-        Ok(Self { settings, scenario, agents, opened })
+        Ok(Self { scenario, agents, opened })
     }
 
     /// The scenario file, if it has a `cleanup`.

@@ -51,3 +51,10 @@ impl Series<'_> {
         }
     }
 }
+
+/// The `${n}` with which a later run goes on to rows that this one has not used. Rows are dealt to workflows by whole
+/// decks of the mix.
+pub fn number_after(first_number: u64, instances: u64, report: &Report) -> u64 {
+    let deck = report.plan.workflows.iter().map(|workflow| workflow.weight.get()).sum();
+    (first_number + instances).next_multiple_of(deck)
+}

@@ -2,10 +2,11 @@
 
 use mcpramp_model::mistake::suggest;
 use mcpramp_model::mix::Pick;
+use mcpramp_model::walk::Walk;
 use mcpramp_report::Trial;
 
 use super::Error;
-use super::planning::{Planned, walk};
+use super::planning::{Planned, take};
 
 /// Walks one instance of a workflow, by default the first, between the setup and the teardown.
 pub(super) async fn try_once(mut planned: Planned<'_>, workflow: Option<&str>) -> Result<Trial, Error> {
@@ -17,12 +18,13 @@ pub(super) async fn try_once(mut planned: Planned<'_>, workflow: Option<&str>) -
     let setup = planned.set_up().await?;
     let Planned { fleet, plan, cancels, .. } = &mut planned;
     let instance = match setup.failure() {
-        Some(_) => walk(fleet, &plan.context, &[], b"").await,
+        Some(_) => take(fleet, Walk::new(&plan.context, Vec::new(), None)).await,
         None if cancels.count.get() > 0 => Err(Error::Cancelled),
         None => {
             let first = Pick { workflow: index, deck: 0, card: 0 };
             let row = plan.row_sources()[index].map_or(&[][..], |source| source.row(plan, 0, first));
-            cancels.up_to(2, walk(fleet, &plan.context, &plan.workflows[index].steps, row)).await
+            let walk = Walk::new(&plan.context, plan.workflows[index].steps.clone(), None);
+            cancels.up_to(2, take(fleet, Walk { row: String::from_utf8_lossy(row).into(), ..walk })).await
         }
     };
     let teardown = planned.tear_down().await?;

@@ -143,5 +143,5 @@ impl Visit {
 }
 
 fn incomplete() -> Error {
-    Error::Internal(Mistake::new("the agent's transcript is incomplete", "Use one version of mcpramp throughout."))
+    Error::Internal(Mistake::between_versions("the agent's transcript is incomplete"))
 }

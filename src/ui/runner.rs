@@ -1,6 +1,7 @@
 //! The one test that is under way. It has a thread of its own, and knows nothing of who is watching.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -47,11 +48,14 @@ impl Runner {
         let conduct = move || {
             let (mut outlets, next_charts) =
                 (Outlets { history: Some(history), ..Outlets::default() }, Cell::new(Instant::now()));
-            let ended = block_on(async {
+            let run = async {
                 let cancels = futures_util::stream::poll_fn(|context| cancels.poll_recv(context));
                 let report = prepared.run(&mut outlets, cancels, |event| runner.observe(event, &next_charts)).await?;
                 outlets.save(&report).await.map(|()| report.run.id)
-            });
+            };
+            // Otherwise the page would show it as running for good, and start no other.
+            let crashed = |_| Err(Error::Internal(Mistake::bug("the controller crashed")));
+            let ended = catch_unwind(AssertUnwindSafe(|| block_on(run))).unwrap_or_else(crashed);
             *runner.state() = match ended.flatten() {
                 Err(Error::Cancelled) => State::Idle,
                 ended => State::Ended(ended.map_err(Mistakes::from)),

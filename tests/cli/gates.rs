@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::support::scripted::Scripted;
 use crate::support::{Bench, NUMBERED};
 
 const FAILING: &str = r#"--tool fail --args '{"text":"no"}'"#;
@@ -130,6 +131,8 @@ fn a_mistake_in_any_entry_is_shown_with_its_line_before_any_load() {
         ("${KEY}", "${UNSET_KEY}", "UNSET_KEY is not set"),
         ("X-Key: \"${KEY}", "Authorization: Bearer abc, X: \"${UNSET_KEY}", "Authorization: ****** ***, X"),
         ("quick, tool: echo,", "quick,", "has args, but no tool"),
+        ("paced, tool", "quick, tool", "two entries have the id `quick`"),
+        ("p50: 20000.5", "p50: ", "`p50` has no value"),
         ("flow.yaml", "flew.yaml", "flew.yaml: cannot read it"),
         (ASSERTIONS, "server: {url: 'localhost:1'}", "it asserts nothing"),
     ] {
@@ -140,6 +143,36 @@ fn a_mistake_in_any_entry_is_shown_with_its_line_before_any_load() {
     bench.write("a.yaml", ASSERTIONS.replace("1%", "1e-2"));
     assert!(bench.cli("check a.yaml --junit flow.yaml").exited(4).contains("would overwrite"));
     assert!(bench.logged("echo").is_empty());
+}
+
+#[test]
+fn an_entry_whose_calls_mostly_fail_does_not_pass_on_its_latency() {
+    let server = Scripted::start(|exchange| match exchange.request.body["params"]["arguments"]["n"].as_u64() {
+        Some(n) if n % 10 > 0 => exchange.reply("503 Busy", "out of cheese"),
+        _ => exchange.answer_as_modern(),
+    });
+    let bench = Bench::new();
+    for (limit, code) in [("", 2), ("errorRate: 95%", 0)] {
+        let entry = format!("{{id: a, tool: t, args: {{n: '${{n}}'}}, p95: 20s, {limit}}}");
+        bench.write("mcpramp.yaml", format!("server: {{url: '{}'}}\nlatency: [{entry}]", server.url));
+        let finished = bench.cli("check --no-validate --markdown");
+        assert!(
+            ["a/errorRate", "out of cheese"].iter().all(|said| finished.stdout.contains(said)),
+            "{}",
+            finished.stdout
+        );
+        finished.exited(code);
+    }
+}
+
+#[test]
+fn repeated_runs_do_not_use_a_unique_row_twice() {
+    let bench = Bench::new();
+    bench.write("rows.csv", (0..12).fold("text\n".to_owned(), |rows, id| rows + &format!("{id}\n")));
+    let calls = "--tool echo --args-file rows.csv --row-order unique -n 4 --warmup 0s";
+    bench.cli(&format!("run {} {calls} --repeat 3 --out runs", bench.http_server(""))).exited(0);
+    assert_eq!(std::collections::HashSet::<_>::from_iter(bench.logged("echo")).len(), 12);
+    assert!(bench.cli("report runs").exited(6).contains("it is a folder"));
 }
 
 #[test]

@@ -159,6 +159,7 @@ fn the_manual_states_each_limit_as_it_is() {
         ("Levels of nesting in a result", number(limits::TREE_DEPTH)),
         ("Digits", number(limits::RESULT_DIGITS)),
         ("Pages", number(limits::LIST_PAGES)),
+        ("Pages that a cleanup", number(limits::CLEANUP_PAGES)),
         ("Round trips", number(limits::INPUT_ROUNDS)),
     ] {
         let mut rows = include_str!("../../docs/limits.md").lines();

@@ -261,6 +261,47 @@ fn a_login_in_a_steps_url_goes_with_that_step_alone() {
 }
 
 #[test]
+fn no_name_shows_a_secret() {
+    let (mut bench, api) = (Bench::new(), api());
+    bench.env.push(("WORD", "hush-hush"));
+    let step = format!("[get: '{}/a']", api.origin().replace("//", "//jo:hush-too@"));
+    write(&bench, &api, &format!("name: of-${{env.WORD}}\nsetup: {step}\nsteps: [get: /b]\nteardown: {step}"));
+    for command in ["try s.yaml", "run s.yaml -n 1 --json"] {
+        let shown = bench.cli(command);
+        let said = shown.stdout + &shown.stderr;
+        assert!(shown.code == Some(0) && said.contains("jo:***@") && !said.contains("hush"), "{said}");
+    }
+}
+
+#[test]
+fn cleanup_masks_the_tokens_of_every_page() {
+    let id = "0123456789abcdef";
+    let api = Scripted::start(move |exchange| {
+        let (token, next) =
+            if exchange.request.path == "/a?at=" { ("hush-1", json!("b")) } else { ("hush-2", json!(null)) };
+        exchange.reply("200 OK", json!({"items": [{"token": token, "of": id}], "next": next}))
+    });
+    let (bench, find) = (Bench::new(), "{get: '/a?at=${next}', capture: {items: $.items, next: $.next}}");
+    write(
+        &bench,
+        &api,
+        &format!("steps: [get: /a]\ncleanup: {{find: [{find}], remove: {{delete: '/k/${{item.token}}'}}}}"),
+    );
+    let shown = bench.cli(&format!("cleanup s.yaml --run {id} --dry-run")).stdout;
+    assert_eq!(shown.matches("/k/***").count(), 2, "{shown}");
+}
+
+#[test]
+fn a_flag_that_does_not_fit_the_scenario_is_refused() {
+    let (bench, api) = (Bench::new(), api());
+    bench.write("s.yaml", format!("stages: ['1s:1']\nsteps: [get: '{}/a']", api.origin()));
+    for (flag, cause) in [("--base-url localhost:1", "no step goes to --base-url"), ("--duration 1s", "s.yaml")] {
+        let message = bench.cli(&format!("run s.yaml {flag}")).exited(4);
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn a_query_and_a_form_keep_the_spelling_of_a_number() {
     let api = api();
     run(

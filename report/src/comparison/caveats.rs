@@ -1,7 +1,10 @@
 //! What rules a comparison out, and what weakens it.
 
+use mcpramp_model::gate::{Metric, USUAL_ERROR_RATE, Unit};
+
 use super::Row;
-use crate::text::some_of;
+use crate::gates::amount;
+use crate::text::{counted, some_of};
 use crate::{PlanSummary, Report, Status};
 
 /// With fewer, an interval is so wide that it excuses nearly anything.
@@ -80,6 +83,14 @@ pub(super) fn warnings(baseline: &[Report], current: &[Report], rows: &[Row]) ->
     if !thin.is_empty() {
         let metrics = some_of(thin.into_iter().map(String::from), 8);
         warnings.push(format!("There are too few samples for {metrics}, where marked. Run for longer."));
+    }
+    for (side, runs) in [("baseline", baseline), ("current", current)] {
+        let rates = runs.iter().filter_map(|run| run.reading(None, Metric::ErrorRate)?.value);
+        let high: Vec<_> = rates.filter(|rate| *rate > USUAL_ERROR_RATE).collect();
+        warnings.extend(high.iter().copied().reduce(f64::max).map(|worst| {
+            let (of, worst) = (counted(runs.len() as u64, &format!("{side} run")), amount(worst, Unit::Share));
+            format!("In {} of {of}, many calls failed: up to {worst}. Latency leaves most failures out.", high.len())
+        }));
     }
     if baseline.iter().any(|before| current.iter().any(|after| before.run.id == after.run.id)) {
         warnings.push("The same run is on both sides.".into());

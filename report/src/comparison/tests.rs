@@ -110,3 +110,11 @@ fn invalid_runs_and_other_shapes_cannot_be_compared_and_other_differences_are_na
     );
     assert_eq!(Comparison::new(&[slower(1.0)], &[slower(1.0)], &[]).warnings.len(), 3);
 }
+
+#[test]
+fn errors_that_a_gate_does_not_catch_are_warned_of() {
+    let broken = run(&["a"], |call| call.failure = (call.n % 10 > 0).then_some((ErrorClass::ToolError, "no".into())));
+    let compared = compare(&vec![slower(1.0); 5], &[vec![slower(1.0); 2], vec![broken; 3]].concat(), "p95>+10%");
+    let about_errors: Vec<_> = compared.warnings.iter().filter(|warning| warning.contains("failed")).collect();
+    assert!(matches!(about_errors[..], [only] if only.starts_with("In 3 of 5 current runs") && only.contains("90")));
+}

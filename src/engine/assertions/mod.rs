@@ -4,8 +4,10 @@ mod expectations;
 mod file;
 mod keys;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use mcpramp_model::gate::Gate;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::secrets::Redactor;
 use mcpramp_model::tokens::TokenMethod;
@@ -50,13 +52,17 @@ impl Assertions {
                 file.blame(Mistake::new("it asserts nothing", "Add `expect`, or an entry with a limit to `latency`."))
             );
         }
+        let mut ids = HashSet::new();
+        if let Some(id) = entries.iter().map(|entry| &entry.value.id.0).find(|id| !ids.insert(&id.value)) {
+            let twice = Mistake::new(format!("two entries have the id `{}`", id.value), "Give each its own.");
+            return Err(file.blame(id.blame(twice)));
+        }
         let needs_visit = !expect.is_empty() || entries.iter().any(|entry| entry.value.scenario.is_none());
         let visit = needs_visit.then(|| file.visit(settings, |scope| Expectations::new(expect, scope))).transpose()?;
         let runs = entries.iter().map(|entry| file.prepare(entry, settings, ask)).collect::<Result<_, _>>()?;
         Ok(Self { file, token_method: settings.tokens.method(), visit, runs })
     }
 
-    /// The file, and all that its runs read.
     /// After an error, that is a check of its own, and the entries that are left are skipped.
     pub async fn run(self, series: &mut Series<'_>) -> Partial<Checklist> {
         let (mut checks, mut found, mut ending) = (Vec::new(), None, Ok(()));
@@ -74,17 +80,10 @@ impl Assertions {
                 _ if ending.is_err() => checks.push(skipped("not run")),
                 _ if !entry.asserts_something() => checks.push(skipped("it sets no limit")),
                 Some(missing) => checks.push(missing),
-                None => match series.run(prepared).await.map_err(|error| self.file.locate(error, &Redactor::default()))
-                {
-                    Ok(report) => {
-                        let own = report.checklist().checks.into_iter().enumerate();
-                        // That the run itself went well is worth a line only where there is no other.
-                        let told = own.filter(|(at, check)| {
-                            *at > 0 || check.status != CheckStatus::Passed || report.gates.is_empty()
-                        });
-                        checks.extend(told.map(|(_, check)| Check { name: format!("{id}/{}", check.name), ..check }));
-                    }
+                None => match run_entry(id, prepared, series).await {
+                    Ok(own) => checks.extend(own),
                     Err(error) => {
+                        let error = self.file.locate(error, &Redactor::default());
                         checks.push(broken(id, &error));
                         ending = Err(error);
                     }
@@ -93,6 +92,21 @@ impl Assertions {
         }
         (Checklist::new(&self.file.path.display().to_string(), checks), ending)
     }
+}
+
+async fn run_entry(id: &str, mut prepared: Prepared, series: &mut Series<'_>) -> Result<Vec<Check>, Error> {
+    let gates = &mut prepared.scenario.gates;
+    let own_gates = gates.len();
+    gates.extend(Gate::on_errors_beside(gates));
+    let report = series.run(prepared).await?;
+    // That the run went well, or kept a limit that nobody wrote, is worth a line only where there is no other.
+    let is_told = |(at, check): &(usize, Check)| match at {
+        _ if check.status != CheckStatus::Passed => true,
+        0 => own_gates == 0 || !report.errors.is_empty(),
+        _ => *at <= own_gates,
+    };
+    let told = report.checklist().checks.into_iter().enumerate().filter(is_told);
+    Ok(told.map(|(_, check)| Check { name: format!("{id}/{}", check.name), ..check }).collect())
 }
 
 impl File {

@@ -77,8 +77,16 @@ impl Settings {
         if let Some(file) = file {
             load = load.over(file.fill_run(self, scope)?);
         }
-        let (load, seed) =
-            (load.resolve().map_err(Error::Usage)?, self.seed.map_or_else(new_seed, |seed| Ok(Seed(seed)))?);
+        // The file's own load is sound, and a flag may be at odds with one of its keys.
+        let with_file = |mistake: Mistake| {
+            file.iter().fold(mistake, |mistake, file| {
+                mistake.at(format!("the flags, with the keys of {}", file.path.display()))
+            })
+        };
+        let (load, seed) = (
+            load.resolve().map_err(with_file).map_err(Error::Usage)?,
+            self.seed.map_or_else(new_seed, |seed| Ok(Seed(seed)))?,
+        );
         scope.reseed(seed);
         let mut context = self.target.context(scope)?;
         let (mut workflows, mut tables) = self.calls.workflows(context.timeout, scope)?;
@@ -97,6 +105,16 @@ impl Settings {
         if let Some(data) = self.calls.data.as_ref().filter(|_| !uses_data && !flags_name_calls) {
             let remedy = "Write ${row.COLUMN} in a step, or give it as --args-file if each row is a call's arguments.";
             return Err(Error::Input(Mistake::new("no step uses this data", remedy).at(data.display())));
+        }
+        // Whoever gives it means to send the load there, and not to where the scenario would.
+        if self.target.base_url.as_ref().is_some_and(|url| url.position.is_none()) {
+            let base = self.target.base_url(scope)?.map(|url| url.origin());
+            if context.origins.iter().all(|origin| Some(origin.url.origin()) != base) {
+                return Err(Error::usage(
+                    "no step goes to --base-url",
+                    "It is for HTTP steps that have a path. For an MCP server, use --url.",
+                ));
+            }
         }
         let target_metrics = self.watch.metrics_server(&self.target.http, &context, scope)?;
         (context.secrets, context.tokens) = (scope.secrets.clone(), scope.tokens.clone());

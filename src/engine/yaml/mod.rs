@@ -82,11 +82,32 @@ fn blame(mistake: Mistake, path: &Path, text: &str, redactor: &Redactor) -> Erro
     const SHOWN_AROUND: usize = 70;
     let Some(Position { line, column }) = mistake.position else { return Error::Input(mistake.at(path.display())) };
     let source = masking::line_without_secrets(text, line as usize - 1);
-    let (before, after) = source
-        .split_at(source.char_indices().nth(column.saturating_sub(1) as usize).map_or(source.len(), |(at, _)| at));
-    let [before, after] = [before, after].map(|part| printable(&redactor.redact(part)));
+    let before = String::from_iter(source.chars().take(column.saturating_sub(1) as usize));
+    // A secret may reach across the column, and would not be known by its halves.
+    let [before, whole] = [&before, &source].map(|part| printable(&redactor.redact(part)));
+    let shared = before.chars().zip(whole.chars()).take_while(|(a, b)| a == b).map(|(letter, _)| letter.len_utf8());
+    let (before, after) = whole.split_at(shared.sum());
     let before: String = before.chars().skip(before.chars().count().saturating_sub(SHOWN_AROUND)).collect();
     let (after, margin) = (after.chars().take(SHOWN_AROUND).collect::<String>(), " ".repeat(line.to_string().len()));
     let excerpt = format!("  {line} | {before}{after}\n  {margin} | {}^", " ".repeat(before.chars().count()));
     Error::Scenario { mistake: mistake.at(format_args!("{}:{line}:{column}", path.display())), excerpt }
+}
+
+#[cfg(test)]
+mod tests {
+    use mcpramp_model::secrets::Secrets;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_under_the_caret_is_masked_whole() {
+        let mut secrets = Secrets::default();
+        secrets.add("hush, hush");
+        let mistake = Mistake::new("no", "Mend it.").pointing_at(Some(Position { line: 1, column: 11 }));
+        let Error::Scenario { excerpt, .. } = blame(mistake, Path::new("a"), "a: [hush, hush]", &secrets.redactor())
+        else {
+            panic!("it has a position")
+        };
+        assert_eq!(excerpt, "  1 | a: [***]\n    |     ^");
+    }
 }

@@ -1,110 +1,22 @@
-//! The files that a run reads and writes.
+//! Writes outputs whole, and never over an input or over one another.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use mcpramp_model::limits;
 use mcpramp_model::mistake::Mistake;
-use mcpramp_model::rows::Rows;
 use tempfile::NamedTempFile;
 
-use super::Error;
-
-/// What this process has read. One file leads to another, so only the reader knows all that an output must spare.
-fn inputs() -> MutexGuard<'static, BTreeSet<PathBuf>> {
-    static INPUTS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-    INPUTS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Reads UTF-8, or whatever a byte-order mark announces.
-pub fn read_text(path: &Path) -> Result<String, Error> {
-    read_limited(path, limits::DOCUMENT_BYTES)
-}
-
-fn refuse(name: &Path, cause: String, remedy: &str) -> Error {
-    Error::Input(Mistake::new(cause, remedy).at(name.display()))
-}
-
-fn unreadable(name: &Path, error: &io::Error) -> Error {
-    refuse(name, format!("cannot read it: {error}"), "Check the path.")
-}
-
-fn too_large(name: &Path, limit: u64) -> Error {
-    refuse(name, format!("it is over the limit of {} MiB", limit >> 20), "Use a smaller one.")
-}
-
-pub(super) fn read_limited(path: &Path, limit: u64) -> Result<String, Error> {
-    decode(&read_bytes(path, limit)?, path)
-}
-
-pub(super) fn read_standard_input(limit: u64) -> Result<String, Error> {
-    let name = Path::new("standard input");
-    decode(&read_to_end(io::stdin(), name, limit)?, name)
-}
-
-pub(super) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
-    let file = File::open(path).map_err(|error| unreadable(path, &error))?;
-    inputs().insert(path.into());
-    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
-        return Err(too_large(path, limit));
-    }
-    read_to_end(file, path, limit)
-}
-
-/// The size of a pipe is known only after reading it.
-fn read_to_end(stream: impl Read, name: &Path, limit: u64) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    let size = stream.take(limit + 1).read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
-    if size as u64 > limit { Err(too_large(name, limit)) } else { Ok(bytes) }
-}
-
-fn decode(bytes: &[u8], name: &Path) -> Result<String, Error> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        (text, ..) => {
-            let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
-            Err(refuse(name, format!("line {line} is not UTF-8"), "Save the file as UTF-8."))
-        }
-    }
-}
-
-pub(super) fn read_rows(path: &Path) -> Result<Rows, Error> {
-    let is_named = |ending: &str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending));
-    if ["xlsx", "xls", "ods", "numbers"].into_iter().any(is_named) {
-        return Err(refuse(path, "it is a spreadsheet's own file".into(), "Export the sheet as CSV."));
-    }
-    Rows::parse(&read_limited(path, limits::DATA_BYTES)?, &path.display().to_string())
-        .map_err(|mistake| Error::Input(mistake.at(path.display())))
-}
-
-pub(super) fn read_certificates(path: &Path) -> Result<String, Error> {
-    let pem = read_text(path)?;
-    if !pem.contains("-----BEGIN CERTIFICATE-----") {
-        return Err(Error::Input(Mistake::new("it holds no certificate", "Give a PEM file.").at(path.display())));
-    }
-    Ok(pem)
-}
-
-pub(super) fn read_private_key(path: &Path) -> Result<String, Error> {
-    let pem = read_text(path)?;
-    let (cause, remedy) = match (pem.contains("PRIVATE KEY-----"), pem.contains("ENCRYPTED")) {
-        (true, false) => return Ok(pem),
-        (true, true) => ("the key has a passphrase", "Give one without: openssl pkey -in KEY -out PLAIN."),
-        (false, _) => ("it holds no private key", "Give the PEM file that does."),
-    };
-    Err(Error::Input(Mistake::new(cause, remedy).at(path.display())))
-}
+use super::reading::inputs;
+use crate::engine::Error;
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(super) fn draft(path: &Path) -> io::Result<NamedTempFile> {
+pub(in crate::engine) fn draft(path: &Path) -> io::Result<NamedTempFile> {
     let permissions = fs::metadata(path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
     tempfile::Builder::new().prefix(".mcpramp-").permissions(permissions).tempfile_in(folder_of(path))
 }
@@ -118,7 +30,7 @@ fn fill(file: &File, write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>) -> io:
 }
 
 /// Whoever reads the file finds the old contents or the new, never a part. Returns it, open at its end.
-pub(super) fn replace(path: &Path, write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>) -> io::Result<File> {
+pub(in crate::engine) fn replace(path: &Path, write: impl FnOnce(&mut Sink<'_>) -> io::Result<()>) -> io::Result<File> {
     let draft = draft(path)?;
     fill(draft.as_file(), write)?;
     draft.as_file().sync_all()?;
@@ -185,7 +97,7 @@ impl Claims {
 }
 
 impl OutputFile {
-    pub(super) fn own(path: PathBuf) -> Self {
+    pub(in crate::engine) fn own(path: PathBuf) -> Self {
         Self(path)
     }
 
@@ -206,7 +118,7 @@ impl OutputFile {
         fs::metadata(&self.0).is_ok_and(|metadata| !metadata.is_file()) || self.standard_stream().is_some()
     }
 
-    pub(super) fn open(&self) -> io::Result<File> {
+    pub(in crate::engine) fn open(&self) -> io::Result<File> {
         self.standard_stream().map_or_else(|| File::create(&self.0), Ok)
     }
 
