@@ -40,14 +40,19 @@ pub fn names_a_secret(name: &str) -> bool {
     .any(|ending| name.ends_with(ending))
 }
 
-/// The values of such names in a query, a form, JSON or XML, each as it is written and as it is meant. The text is a
+/// The same for a header, or a key of a scenario. These have more such names than a tool's arguments do.
+pub fn names_a_credential(name: &str) -> bool {
+    names_a_secret(name) || ["auth", "bearer", "cookie", "key"].iter().any(|ending| folded(name).ends_with(ending))
+}
+
+/// The values of secret names in a query, a form, JSON or XML, each as it is written and as it is meant. The text is a
 /// template, and need not be valid in any of them.
 pub(crate) fn named_in_text(text: &str) -> impl Iterator<Item = String> {
     static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
         let [json, xml, form] = [
             r#""([^"]+)"\s*:\s*("(?:[^"\\]|\\.)*"|\d+|\$\{[^}]*\})"#,
-            r"<([\w:.-]+)[^<>]*>([^<]+)",
-            r#"(?:^|&)([^=&"<\s]+)=([^&]*)"#,
+            r"<([\w:.-]+)(?:[^<>]*[^<>/])?>(?:<!\[CDATA\[)?([^<]+?)(?:\]\]>)?</",
+            r#"(?:^|&)([^=&"<\n]+)=([^&]*)"#,
         ];
         Regex::new(&format!("{json}|{xml}|{form}")).expect("the tests compile it")
     });
@@ -200,5 +205,17 @@ mod tests {
     #[test]
     fn other_text_is_untouched() {
         assert_eq!(redact(&["1"], "row 1 is locked"), "row 1 is locked");
+    }
+
+    #[test]
+    fn named_members_are_found_in_each_kind_of_text() {
+        for (text, found) in [
+            ("<a><password><![CDATA[hush]]></password><token/>seen</a>", ["hush", "hush"]),
+            ("<a>\n <Password type='b'>hush</Password></a>", ["hush", "hush"]),
+            ("a=seen&my token=hush+it%21", ["hush+it%21", "hush it!"]),
+            (r#"{"a": "token", "n": ${n}, "token": "hu\"sh"}"#, [r#"hu\"sh"#, r#"hu"sh"#]),
+        ] {
+            assert_eq!(Vec::from_iter(named_in_text(text)), found);
+        }
     }
 }

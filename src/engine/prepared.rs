@@ -24,7 +24,15 @@ pub struct Prepared {
 impl Prepared {
     /// Reads the files that the settings name. The server is not contacted yet.
     pub fn new(settings: &Settings, ask: Ask) -> Result<Self, Error> {
-        Self::adjusted(settings, ask, |_, _| Ok(()))
+        let mut prepared = Self::adjusted(settings, ask, |_, _| Ok(()))?;
+        // Whoever gives it means to send the load there, and not to where the scenario would.
+        let (base, origins) =
+            (settings.target.base_url(&mut prepared.opened.scope)?, &prepared.scenario.context.origins);
+        if base.is_some_and(|base| origins.iter().all(|origin| origin.url.origin() != base.origin())) {
+            let remedy = "It is for HTTP steps that have a path. For an MCP server, use --url.";
+            return Err(Error::usage("no step goes to --base-url", remedy));
+        }
+        Ok(prepared)
     }
 
     /// `adjust` comes after any scenario file has been read, and before its load and its calls are.

@@ -261,6 +261,12 @@ fn a_login_in_a_steps_url_goes_with_that_step_alone() {
 }
 
 #[test]
+fn the_fixed_text_of_an_ordinary_header_is_no_secret() {
+    let report = run(&api(), "name: users\nsteps: [{get: /a, headers: {X-User: 'user${n}'}}]", "-n 1", 0);
+    assert_eq!(report.run.name, "users");
+}
+
+#[test]
 fn no_name_shows_a_secret() {
     let (mut bench, api) = (Bench::new(), api());
     bench.env.push(("WORD", "hush-hush"));
@@ -357,15 +363,17 @@ fn cleanup_does_not_take_a_missed_cursor_for_the_end_of_the_list() {
     let id = "0123456789abcdef";
     let api = Scripted::start(move |exchange| match exchange.request.path.as_str() {
         "/a?at=" => exchange.reply("200 OK", json!({"items": [{"id": 1}], "page": {"nextCursor": "b"}})),
+        "/synced?at=" => exchange.reply("200 OK", json!({"items": [{"next": 3}], "next": "", "nextSyncToken": "c"})),
         "/linked?at=" => exchange.reply("200 OK\r\nLink: </a?at=b>; rel=\"next\"", json!({"items": [{"id": 1}]})),
         _ => {
             let items = json!([{"id": 2, "of": id, "next": 3}]);
-            exchange.reply("200 OK", json!({"items": items, "has_more": false, "next": "", "nextSyncToken": "c"}))
+            exchange.reply("200 OK", json!({"items": items, "has_more": false, "next_offset": 2}))
         }
     });
     for (path, next, code, said) in [
         ("/a", "next: $.page.next_cursor", 2, "$.page.nextCursor tells of a further page"),
         ("/a", "", 2, "$.page.nextCursor tells of a further page"),
+        ("/synced", "next: $.next", 0, "Removed 0 items"),
         ("/linked", "next: $.next", 2, "the header Link tells of a further page"),
         ("/a", "next: $.page.nextCursor", 0, "Removed 1 item"),
     ] {

@@ -47,22 +47,30 @@ fn top(text: &str, separator: u8) -> Vec<Top> {
     top
 }
 
-/// A lone cell at the top is a title if a wider table follows. A bare word could as well name the only column, so it
-/// takes a space, empty cells or a gap to be one.
-fn header_below_lone_cells(top: &[Top]) -> Option<usize> {
-    let is_title =
-        |first: &StringRecord| top[1].follows_a_gap || first.len() > 1 || first[0].trim().contains([' ', '=', '#']);
-    top.iter()
-        .position(|line| filled_cells(&line.record) > 1)
-        .filter(|at| *at == 0 || is_title(&top[0].record) && width(&top[0].record) < width(&top[*at].record))
+fn begins_with_digit(cell: &str) -> bool {
+    cell.trim().starts_with(|first: char| first.is_ascii_digit())
 }
 
-/// Lines of several cells are titles if a gap and then a wider row of names follow, which they could not be a header of.
+/// A lone cell at the top is a title if a wider table follows. A bare word could as well name the only column, so it
+/// takes a space, empty cells or a gap to be one. And it does name the only column if that stands beside an index.
+fn header_below_lone_cells(top: &[Top]) -> Option<usize> {
+    let at = top.iter().position(|line| filled_cells(&line.record) > 1)?;
+    let (first, header) = (&top[0].record, &top[at].record);
+    let is_title = || top[1].follows_a_gap || first.len() > 1 || first[0].trim().contains([' ', '=', '#']);
+    let is_beside_index = width(first) == width(header) && begins_with_digit(&header[0]);
+    (at == 0 || is_title() && !is_beside_index).then_some(at)
+}
+
+/// Titles may have several cells if a gap and then a wider row of names follow. But with another line they may begin
+/// a table, unless they are labels like `Date:`.
 fn header_below_a_gap(top: &[Top]) -> Option<usize> {
     let at = (1..top.len()).find(|at| top[*at].follows_a_gap)?;
-    let is_name = |cell: &str| !cell.trim().starts_with(|first: char| first.is_ascii_digit());
-    let is_wider = top[..at].iter().all(|title| width(&title.record) < width(&top[at].record));
-    (is_wider && top[at].record.iter().all(is_name)).then_some(at)
+    let (titles, header) = (top[..at].iter().map(|line| &line.record), &top[at].record);
+    let of_several = titles.clone().filter(|title| filled_cells(title) > 1);
+    let are_titles =
+        of_several.clone().count() > 0 && (at == 1 || of_several.clone().all(|title| title[0].trim().ends_with(':')));
+    let is_header = titles.clone().all(|title| width(title) < width(header)) && !header.iter().any(begins_with_digit);
+    (are_titles && is_header).then_some(at)
 }
 
 impl Layout {

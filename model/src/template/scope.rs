@@ -153,16 +153,26 @@ impl Scope {
         Template::text(text, Escape::None, self)?.constant().map_err(|mistake| text.blame(mistake))
     }
 
-    /// Takes whatever a text stands for to be secret, be that known now or only in the run.
-    pub fn keep_secret(&mut self, text: &Text) {
+    /// Without a draw of its own for any `${int(..)}`, since the text is compiled as well.
+    fn parts_of(&mut self, text: &Text) -> Vec<Part> {
         let draws = self.draws;
         let parts = self.split(text).unwrap_or_default();
         self.draws = draws;
+        parts
+    }
+
+    /// Also takes the fixed text of something like `key-${n}` to be secret.
+    pub fn keep_credential(&mut self, text: &Text) {
         let are_literals = |a: &Part, b: &Part| a.literal().is_some() && b.literal().is_some();
-        for stretch in parts.chunk_by(are_literals) {
+        for stretch in self.parts_of(text).chunk_by(are_literals) {
             self.secrets.add(without_scheme(&stretch.iter().filter_map(Part::literal).collect::<String>()));
         }
-        // A report shows the text as it was written.
+        self.keep_secret(text);
+    }
+
+    /// Takes whatever a text stands for to be secret, be that known now or only in the run.
+    pub fn keep_secret(&mut self, text: &Text) {
+        let parts = self.parts_of(text);
         if parts.iter().all(|part| part.literal().is_some()) {
             self.secrets.add(&text.value);
         }
@@ -184,7 +194,7 @@ impl Scope {
     /// A password or a key is secret wherever it comes from.
     pub fn note_member(&mut self, key: &str, value: &Text) {
         if names_a_secret(key) {
-            self.keep_secret(value);
+            self.keep_credential(value);
         }
     }
 
@@ -192,13 +202,13 @@ impl Scope {
     pub(super) fn note_url(&mut self, url: &str) {
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
         let login = address.split('/').nth(2).and_then(|authority| authority.rsplit_once('@')?.0.split_once(':'));
-        login.into_iter().for_each(|(_, password)| self.keep_secret(&password.into()));
+        login.into_iter().for_each(|(_, password)| self.keep_credential(&password.into()));
         self.note_members_in(query);
     }
 
     /// The same for the members of a text that is a query, a form, JSON or XML.
     pub fn note_members_in(&mut self, text: &str) {
-        secrets::named_in_text(text).for_each(|value| self.keep_secret(&value.as_str().into()));
+        secrets::named_in_text(text).for_each(|value| self.keep_credential(&value.as_str().into()));
     }
 
     pub(super) fn split(&mut self, source: &Text) -> Result<Vec<Part>, Mistake> {

@@ -1,6 +1,7 @@
 //! Compiles a plain HTTP step.
 
 use mcpramp_model::mistake::Mistake;
+use mcpramp_model::secrets::names_a_credential;
 use mcpramp_model::step::{HttpRequest, Input, Request, Step};
 use mcpramp_model::target::{Header, Url, parse_url};
 use mcpramp_model::template::{Escape, Template, Text, Typing};
@@ -143,7 +144,9 @@ impl Compiler<'_> {
                 )));
             }
             let template = Template::text(value, Escape::Header, self.scope)?;
-            if Header::is_secret(&header.name) {
+            if names_a_credential(&header.name) {
+                self.scope.keep_credential(value);
+            } else if Header::is_secret(&header.name) {
                 self.scope.keep_secret(value);
             }
             if let (Ok(value), false) = (template.constant(), value.value.contains('$')) {

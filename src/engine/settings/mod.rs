@@ -106,16 +106,6 @@ impl Settings {
             let remedy = "Write ${row.COLUMN} in a step, or give it as --args-file if each row is a call's arguments.";
             return Err(Error::Input(Mistake::new("no step uses this data", remedy).at(data.display())));
         }
-        // Whoever gives it means to send the load there, and not to where the scenario would.
-        if self.target.base_url.as_ref().is_some_and(|url| url.position.is_none()) {
-            let base = self.target.base_url(scope)?.map(|url| url.origin());
-            if context.origins.iter().all(|origin| Some(origin.url.origin()) != base) {
-                return Err(Error::usage(
-                    "no step goes to --base-url",
-                    "It is for HTTP steps that have a path. For an MCP server, use --url.",
-                ));
-            }
-        }
         let target_metrics = self.watch.metrics_server(&self.target.http, &context, scope)?;
         (context.secrets, context.tokens) = (scope.secrets.clone(), scope.tokens.clone());
         let Self { connections, sessions, processes, .. } = *self;

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use mcpramp_model::mistake::is_misspelling;
-use mcpramp_model::secrets::names_a_secret;
+use mcpramp_model::secrets::names_a_credential;
 use regex::{Captures, Regex};
 
 /// The login and the query values of a URL, a header's credentials, and cookies. Each has a mark and a secret.
@@ -20,7 +20,7 @@ static MARKED: LazyLock<Regex> = LazyLock::new(|| {
 static MEMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:\$\{|[^,{])+").expect("the tests compile it"));
 
 static VARIABLE_OR_LETTER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(\$\{[\w.(), ]*\}|\$env\.\w+)|[^ "',{}\[\]]"#).expect("the tests compile it"));
+    LazyLock::new(|| Regex::new(r#"(\$\{[\w.(), \[\]-]*\}|\$env\.\w+)|[^ "',{}\[\]]"#).expect("the tests compile it"));
 
 /// A variable only names a secret. Columns stay where they are.
 fn starred(value: &str) -> String {
@@ -31,23 +31,31 @@ fn starred(value: &str) -> String {
 /// The mistake may be this very key.
 fn is_secret_key(key: &str) -> bool {
     let last_word = key.rsplit(['_', '-', ' ']).next().unwrap_or_default();
-    names_a_secret(key)
-        || ["bearer", "key"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
-        || ["secret", "token", "password"].iter().any(|word| is_misspelling(last_word, word))
+    names_a_credential(key) || ["secret", "token", "password"].iter().any(|word| is_misspelling(last_word, word))
 }
+
+/// The map in braces after `headers` or `env`, and a name with its value.
+static FLOW_MAP: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [r#"\b(?:headers?|env)["']?: *(?:&\S+ +)?\{(?:\$\{[^}]*\}|[^}])*"#, r"([{,][^{,:]*:)((?:\$\{[^}]*\}|[^,])*)"]
+        .map(|pattern| Regex::new(pattern).expect("the tests compile it"))
+});
 
 /// Every value of `headers` and of `env` is secret.
 pub(super) fn line_without_secrets(text: &str, index: usize) -> String {
     let (line, indentation) =
         (text.lines().nth(index).unwrap_or_default(), |line: &str| line.len() - line.trim_start().len());
-    let parent = text
-        .lines()
-        .take(index)
-        .filter(|above| !above.trim().is_empty() && indentation(above) < indentation(line))
-        .last();
-    match (parent.map(|parent| parent.trim_matches([' ', '-', ':'])), line.split_once(':')) {
-        (Some("headers" | "env"), Some((name, value))) => format!("{name}:{}", starred(value)),
-        _ => without_secrets(line),
+    let above = text.lines().take(index).filter(|above| above.trim().starts_with(|first| first != '#'));
+    let parent =
+        above.filter(|above| indentation(above) < indentation(line)).last().and_then(|parent| parent.split_once(':'));
+    match (parent.map(|(key, _)| key.trim_matches([' ', '-', '"'])), line.split_once(':')) {
+        (Some("header" | "headers" | "env"), Some((name, value))) => format!("{name}:{}", starred(value)),
+        _ => {
+            let [map, member] = &*FLOW_MAP;
+            let mask_member = |found: &Captures<'_>| format!("{}{}", &found[1], starred(&found[2]));
+            without_secrets(
+                &map.replace_all(line, |found: &Captures<'_>| member.replace_all(&found[0], mask_member).into_owned()),
+            )
+        }
     }
 }
 
@@ -76,10 +84,13 @@ mod tests {
                 r#"server: "http://*******@host/mcp?key=****&a=${b}" x"#,
             ),
             ("  headers: 'X-Api-Key: hush'", "  headers: 'X-Api-Key: ****'"),
-            ("{X-Auth: Bearer hush, Cookie: a=b; c=d, x: 1}", "{X-Auth: Bearer ****, Cookie: **** ***, x: 1}"),
+            ("{X-Who: Bearer hush, Cookie: a=b; c=d, x: 1}", "{X-Who: Bearer ****, Cookie: **** ***, x: 1}"),
             ("oauth_client_secert: hush", "oauth_client_secert: ****"),
             ("{bearer: hush${abc, X-Key: hu$h-${n}}", "{bearer: *****{***, X-Key: *****${n}}"),
             ("headers:\n  A: b\n\n  X-Pass: *hush", "  X-Pass: *****"),
+            ("headers: &h # ours\n# off\n  X-Pass: *hush", "  X-Pass: *****"),
+            ("- {headers: {A: ${b}, X-Pass: *hush}, get: /}", "- {headers: {A: ${b}, X-Pass: *****}, get: /}"),
+            ("bearer: ${a.b-c[0]}", "bearer: ${a.b-c[0]}"),
             ("headers:\n  A: b\ntool: *hush", "tool: *hush"),
             ("- {tool: search, token: $env.TOKEN}", "- {tool: search, token: $env.TOKEN}"),
         ] {

@@ -8,7 +8,10 @@ use serde_saphyr::granit_parser::{Event, Marker, Parser};
 /// Below these, a null is a value like any other.
 const HOLD_JSON: [&str; 5] = ["answers", "args", "json", "params", "values"];
 /// These are empty once all their entries have been commented out.
-const HOLD_ENTRIES: [&str; 15] = [
+const HOLD_ENTRIES: &[&str] = &[
+    "agent",
+    "agents",
+    "capabilities",
     "capture",
     "cleanup",
     "defaults",
@@ -16,14 +19,19 @@ const HOLD_ENTRIES: [&str; 15] = [
     "expect",
     "fail_on",
     "form",
+    "header",
     "headers",
     "latency",
     "prompts",
     "query",
     "resources",
     "setup",
+    "stage",
+    "stages",
+    "steps",
     "teardown",
     "tools",
+    "workflows",
 ];
 
 /// How each scalar that may be a number was written.
@@ -73,16 +81,18 @@ fn check_empty(path: &[Within], at: Position, lines: &[&str]) -> Result<(), Mist
     let key_of = |within| if let &Within::Map(Some((ref key, at))) = within { Some((key.as_str(), at)) } else { None };
     let own_key = path.last().and_then(key_of);
     let at = own_key.map_or(at, |(_, at)| at);
-    let comment = lines.get(at.line as usize - 1).and_then(|line| line.split_once(" #")).map(|(_, comment)| comment);
+    // Such a value cannot stand between brackets, so its key or its dash begins the line.
+    let line = lines.get(at.line as usize - 1).map_or("", |line| line.trim_start_matches([' ', '-']));
+    let value = if own_key.is_some() { line.split_once(": ").map_or("", |(_, value)| value) } else { line };
+    let is_hashtag = value.trim_start().strip_prefix('#').is_some_and(|word| word.starts_with(char::is_alphanumeric));
     let is_json = path.iter().filter_map(key_of).any(|(key, _)| HOLD_JSON.contains(&key));
     let mistake = match own_key {
-        _ if comment.is_some_and(|comment| comment.starts_with(char::is_alphanumeric)) => Mistake::new(
+        Some((key, _)) if !is_json && HOLD_ENTRIES.contains(&key) => return Ok(()),
+        _ if is_hashtag => Mistake::new(
             "the # begins a comment, which leaves no value",
-            "Put quotes around a value that begins with #.",
+            "Put quotes around a value that begins with #, or a space after the # of a comment.",
         ),
-        Some((key, _)) if !is_json && !HOLD_ENTRIES.contains(&key) => {
-            Mistake::new(format!("`{key}` has no value"), "Give it one, or remove the key.")
-        }
+        Some((key, _)) if !is_json => Mistake::new(format!("`{key}` has no value"), "Give it one, or remove the key."),
         _ => return Ok(()),
     };
     Err(mistake.pointing_at(Some(at)))
@@ -101,6 +111,7 @@ mod tests {
             ("args:\n  channel: #general\n  b: 1\n", Some(("the # begins", 2))),
             ("args:\n  channels:\n  - a\n  - #general\n  - b\n", Some(("the # begins", 4))),
             ("headers:\n  # a: b\nparams:\n  tenant: # asked for\nargs: {a: [{b: }]}\n", None),
+            ("headers: #none yet\nstages:\n#  - 1s:1\njson: {a: 'issue #12', b: }\n", None),
             ("bearer: ~\nname: '~'\nseed: null\nheaders: #all of them\n  a: b\n", None),
         ] {
             let found = scan(text).err().map(|mistake| (mistake.cause, mistake.position.unwrap().line));
