@@ -173,6 +173,8 @@ impl Conversation {
                 self.disband().await;
                 self.walk(*walk, shutdown).await?;
             }
+            // The walk has ended meanwhile.
+            Order::CallOff => {}
             Order::TableChunk { lines, is_last } if self.crew.is_none() => self.take_chunk(&lines, is_last)?,
             Order::Prepare { plan, quotas } if self.crew.is_none() && !has_started => self.prepare(*plan, quotas)?,
             Order::Renew(renewal) if self.crew.is_some() || has_started => {
@@ -212,10 +214,21 @@ impl Conversation {
         {
             return Err(breach("a sweep is incomplete"));
         }
-        let (give_up, (sender, mut outcome)) = (CancellationToken::new(), mpsc::unbounded_channel());
-        let given_up = give_up.clone();
-        let work = move || walk::take(walk, given_up);
-        spawn_thread("walk".into(), work, move |outcome| _ = sender.send(outcome));
+        let (signals, (sender, mut outcome)) = (walk::Signals::default(), mpsc::unbounded_channel());
+        let for_walk = signals.clone();
+        spawn_thread("walk".into(), move || walk::take(walk, for_walk), move |outcome| _ = sender.send(outcome));
+        let line = &mut self.line;
+        let broken_off = async {
+            loop {
+                match next_order(line).await {
+                    Ok(Order::CallOff) => {
+                        signals.called_off.cancel();
+                        tracing::info!("the walk is called off");
+                    }
+                    other => return other.err().unwrap_or_else(|| breach("an order came during a walk")),
+                }
+            }
+        };
         let end = tokio::select! {
             Some(outcome) = outcome.recv() => {
                 match outcome {
@@ -224,10 +237,10 @@ impl Conversation {
                 }
                 return Ok(());
             }
-            order = next_order(&mut self.line) => order.err().unwrap_or_else(|| breach("an order came during a walk")),
+            end = broken_off => end,
             () = shutdown.cancelled() => shutting_down(),
         };
-        give_up.cancel();
+        signals.given_up.cancel();
         outcome.recv().await;
         Err(end)
     }

@@ -29,6 +29,11 @@ pub(crate) struct Program {
 
 /// Is told what becomes of each step.
 pub(crate) trait Witness {
+    /// Whether only `always` steps may still begin.
+    fn is_called_off(&self) -> bool {
+        false
+    }
+
     /// The request has been drafted. Returns how much of the reply to keep.
     fn sending(&mut self, index: usize, step: &CompiledStep, state: &State<'_>) -> Keep;
     fn ended(&mut self, ended: Ended<'_>, state: &mut State<'_>);
@@ -114,6 +119,11 @@ impl Program {
             let (compiled, step) = (&self.steps[index], &self.steps[index].step);
             if ending.fate != Fate::Succeeded && !step.always {
                 witness.skipped(index, &"an earlier step did not succeed");
+                continue;
+            }
+            if witness.is_called_off() && !step.always {
+                witness.skipped(index, &"it was cancelled");
+                ending.fate = Fate::Interrupted;
                 continue;
             }
             let mut log = CallLog::default();

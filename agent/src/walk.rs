@@ -23,38 +23,49 @@ use crate::{advice, sweep};
 /// For closing the session of a walk that was given up.
 const HASTY_CLOSE_LIMIT: Duration = Duration::from_millis(500);
 
+#[derive(Clone, Default)]
+pub(crate) struct Signals {
+    /// The step under way may end, and `always` steps still run.
+    pub(crate) called_off: CancellationToken,
+    pub(crate) given_up: CancellationToken,
+}
+
 /// `None` if the walk was given up.
-pub(crate) async fn take(walk: Walk, given_up: CancellationToken) -> Result<Option<Transcript>, Mistake> {
+pub(crate) async fn take(walk: Walk, Signals { called_off, given_up }: Signals) -> Result<Option<Transcript>, Mistake> {
     let options =
         Options { answers: Answers::pooled(walk.all_steps().map(|step| &step.answers)), ..Options::default() };
-    let transcript = given_up.run_until_cancelled(run_what_can_be_reached(&walk, &options)).await;
+    let transcript = given_up.run_until_cancelled(run_what_can_be_reached(&walk, &options, &called_off)).await;
     _ = tokio::time::timeout(HASTY_CLOSE_LIMIT, options.settle()).await;
     Ok(transcript.transpose()?.map(|transcript| Transcript { transport: options.log.take(), ..transcript }))
 }
 
 /// A teardown that cannot reach one of its servers has sent nothing, and must still tidy the others.
-async fn run_what_can_be_reached(walk: &Walk, options: &Options) -> Result<Transcript, Mistake> {
-    let together = open_and_run(walk, options).await;
+async fn run_what_can_be_reached(
+    walk: &Walk,
+    options: &Options,
+    called_off: &CancellationToken,
+) -> Result<Transcript, Mistake> {
+    let together = open_and_run(walk, options, called_off).await;
     if together.is_ok() || !walk.is_teardown || walk.steps.len() < 2 {
         return together;
     }
     let mut context = walk.context.clone();
     for step in &walk.steps {
         let alone = Walk { row: walk.row.clone(), ..Walk::new(&context, vec![step.clone()], None) };
-        if let Ok(transcript) = open_and_run(&alone, options).await {
+        if let Ok(transcript) = open_and_run(&alone, options, called_off).await {
             context.captured = transcript.captured;
         }
     }
     together
 }
 
-async fn open_and_run(walk: &Walk, options: &Options) -> Result<Transcript, Mistake> {
+async fn open_and_run(walk: &Walk, options: &Options, called_off: &CancellationToken) -> Result<Transcript, Mistake> {
     let context = &walk.context;
-    let Some(target) = &context.target else { return run(walk, None, options).await };
+    let Some(target) = &context.target else { return run(walk, None, options, called_off).await };
     let explain = |fault| advice::on_fault(&fault, target, &context.secrets.redactor());
     let (session, opening) =
         advice::within(context.setup_timeout(), open(target, context, options.clone())).await.map_err(explain)?;
-    let transcript = run(walk, Some(&session), options).await;
+    let transcript = run(walk, Some(&session), options, called_off).await;
     session.close().await;
     let mut openings = vec![opening];
     let reopenings = if let Some(Sequel::Reopen(count)) = walk.sequel { count } else { 0 };
@@ -75,7 +86,12 @@ async fn open(target: &Target, context: &Context, options: Options) -> Result<(S
     }
 }
 
-async fn run(walk: &Walk, session: Option<&Session>, options: &Options) -> Result<Transcript, Mistake> {
+async fn run(
+    walk: &Walk,
+    session: Option<&Session>,
+    options: &Options,
+    called_off: &CancellationToken,
+) -> Result<Transcript, Mistake> {
     let steps: Vec<_> = walk.all_steps().collect();
     let program = Program::open(steps.into_iter(), &walk.context, session.map(Session::client), options, 1).await?;
     let executor = Executor::new(
@@ -83,7 +99,8 @@ async fn run(walk: &Walk, session: Option<&Session>, options: &Options) -> Resul
         Offset::NEVER,
     );
     let values = Values { n: 0, row: walk.row.as_bytes(), shared: &walk.context.captured, own: Vec::new() };
-    let (cookies, mut draft, mut scribe) = (Cookies::default(), Draft::default(), Scribe::new(&program));
+    let (cookies, mut draft, mut scribe) =
+        (Cookies::default(), Draft::default(), Scribe { called_off: called_off.clone(), ..Scribe::new(&program) });
     let mut state = State { values, cookies: &cookies, session, trace_id: None, draft: &mut draft };
     let ending = program.run(0..walk.steps.len(), &executor, &mut state, executor.clock.now(), &mut scribe).await;
     let swept = match (&walk.sequel, scribe.records.last()) {
@@ -108,15 +125,26 @@ pub(crate) struct Scribe<'a> {
     request: Message,
     pub(crate) records: Vec<StepRecord>,
     secrets: Secrets,
+    called_off: CancellationToken,
 }
 
 impl<'a> Scribe<'a> {
     pub(crate) fn new(program: &'a Program) -> Self {
-        Self { program, request: Message::default(), records: Vec::new(), secrets: Secrets::default() }
+        Self {
+            program,
+            request: Message::default(),
+            records: Vec::new(),
+            secrets: Secrets::default(),
+            called_off: CancellationToken::new(),
+        }
     }
 }
 
 impl Witness for Scribe<'_> {
+    fn is_called_off(&self) -> bool {
+        self.called_off.is_cancelled()
+    }
+
     fn sending(&mut self, _: usize, step: &CompiledStep, state: &State<'_>) -> Keep {
         self.request = step.describe(state);
         Keep::Legs

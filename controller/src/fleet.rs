@@ -55,8 +55,13 @@ impl Fleet {
 
     /// The first agent walks for all.
     pub async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
+        self.walk_until(walk, std::future::pending::<()>()).await
+    }
+
+    /// Once it is called off, only `always` steps begin.
+    pub async fn walk_until(&mut self, walk: Walk, called_off: impl Future) -> Result<Transcript, Mistake> {
         let first = self.members.first_mut().ok_or_else(|| Mistake::new("no agent is left", "Check their logs."))?;
-        first.walk(walk).await
+        first.walk(walk, called_off).await
     }
 
     /// Hands out the plan, and waits until every agent has connected to the target.

@@ -1,5 +1,6 @@
 //! One gRPC stream to an agent, and making one.
 
+use std::convert::Infallible;
 use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
@@ -119,6 +120,20 @@ impl Line {
     /// Returns whether there was room for it.
     pub(crate) fn send(&self, order: Order) -> bool {
         self.orders.try_send(order).is_ok()
+    }
+
+    /// Sends the order once `moment` has come, even while an answer is awaited. It never ends.
+    pub(crate) fn send_at<Moment: Future>(
+        &self,
+        moment: Moment,
+        order: Order,
+    ) -> impl Future<Output = Infallible> + use<Moment> {
+        let orders = self.orders.clone();
+        async move {
+            moment.await;
+            _ = orders.send(order).await;
+            std::future::pending().await
+        }
     }
 
     /// A refusal is trouble too, and so is the end of the stream.

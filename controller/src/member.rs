@@ -108,10 +108,17 @@ impl Member {
         self.line.ask([Order::Ping], PING_LIMIT + 4 * self.clock.round_trip, is_pong).await.is_ok()
     }
 
-    pub(crate) async fn walk(&mut self, walk: Walk) -> Result<Transcript, Mistake> {
+    pub(crate) async fn walk(&mut self, walk: Walk, called_off: impl Future) -> Result<Transcript, Mistake> {
         let limit = walk.longest(ANSWER_MARGIN);
         let transcript = |notice| if let Notice::Transcript(transcript) = notice { Some(*transcript) } else { None };
-        self.line.ask([Order::Walk(Box::new(walk))], limit, transcript).await.map_err(|trouble| self.blame(trouble))
+        let call_off = self.line.send_at(called_off, Order::CallOff);
+        let answer = tokio::select! {
+            // The walk goes out first.
+            biased;
+            answer = self.line.ask([Order::Walk(Box::new(walk))], limit, transcript) => answer,
+            never = call_off => match never {},
+        };
+        answer.map_err(|trouble| self.blame(trouble))
     }
 
     pub(crate) async fn prepare(&mut self, plan: &Plan, quotas: Vec<Quota>) -> Result<(), Mistake> {

@@ -23,6 +23,8 @@ pub enum Order {
     },
     Ping,
     Walk(Box<Walk>),
+    /// The walk under way is to begin no further step, unless it is an `always` step.
+    CallOff,
     TableChunk {
         lines: Vec<u8>,
         is_last: bool,
@@ -69,6 +71,7 @@ impl From<Order> for wire::Order {
     fn from(order: Order) -> Self {
         let kind = match order {
             Order::Greet { version, run_id, ticket } => Kind::Greeting(wire::Greeting { version, run_id, ticket }),
+            Order::CallOff => Kind::CallOff(wire::Empty {}),
             Order::Ping => Kind::Ping(wire::Empty {}),
             Order::Walk(walk) => Kind::WalkJson(to_json(&walk)),
             Order::TableChunk { lines, is_last } => Kind::TableChunk(wire::TableChunk { lines, is_last }),
@@ -109,6 +112,7 @@ impl TryFrom<wire::Order> for Order {
     fn try_from(order: wire::Order) -> Result<Self, Malformed> {
         Ok(match order.kind.ok_or_else(|| Malformed::new("an order of an unknown kind"))? {
             Kind::Greeting(wire::Greeting { version, run_id, ticket }) => Self::Greet { version, run_id, ticket },
+            Kind::CallOff(_) => Self::CallOff,
             Kind::Ping(_) => Self::Ping,
             Kind::WalkJson(json) => Self::Walk(from_json(&json)?),
             Kind::TableChunk(wire::TableChunk { lines, is_last }) => Self::TableChunk { lines, is_last },

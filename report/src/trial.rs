@@ -19,8 +19,9 @@ pub struct Trial {
     /// What `${run}` stood for.
     pub run_id: String,
     pub workflow: String,
-    /// Whether no step failed.
+    /// Whether it ran to its end, and no step failed.
     pub ok: bool,
+    pub cancelled: bool,
     pub setup: Vec<TrialStep>,
     pub steps: Vec<TrialStep>,
     pub teardown: Vec<TrialStep>,
@@ -51,6 +52,7 @@ impl Trial {
             run_id: run_id.into(),
             workflow: workflow.into(),
             ok,
+            cancelled: false,
             setup: steps(setup),
             steps: steps(instance),
             teardown: steps(teardown),
@@ -132,7 +134,11 @@ impl Display for Trial {
         for (section, steps) in [("setup ", &self.setup), ("", &self.steps), ("teardown ", &self.teardown)] {
             steps.iter().try_for_each(|step| writeln!(f, "{section}{step}"))?;
         }
-        let outcome = if self.ok { "succeeded" } else { "failed" };
+        let outcome = match self {
+            Self { cancelled: true, .. } => "was cancelled",
+            Self { ok: true, .. } => "succeeded",
+            _ => "failed",
+        };
         writeln!(
             f,
             "One instance of {} {outcome}, without its think times. Run id {}.",

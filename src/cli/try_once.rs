@@ -30,6 +30,10 @@ impl Try {
         let trial =
             prepared.try_once(self.workflow.as_deref(), signals::cancels()?, move |event| display.show(event)).await?;
         print_as(&trial, self.json)?;
-        Ok(if trial.ok { Exit::Passed } else { Exit::Failed })
+        Ok(match (trial.cancelled, trial.ok) {
+            (true, _) => Exit::Cancelled,
+            (_, true) => Exit::Passed,
+            _ => Exit::Failed,
+        })
     }
 }

@@ -1,5 +1,8 @@
 //! One instance, walked for a user to look at.
 
+use std::future::poll_fn;
+use std::task::Poll;
+
 use mcpramp_model::mistake::suggest;
 use mcpramp_model::mix::Pick;
 use mcpramp_model::walk::Walk;
@@ -24,9 +27,14 @@ pub(super) async fn try_once(mut planned: Planned<'_>, workflow: Option<&str>) -
             let first = Pick { workflow: index, deck: 0, card: 0 };
             let row = plan.row_sources()[index].map_or(&[][..], |source| source.row(plan, 0, first));
             let walk = Walk::new(&plan.context, plan.workflows[index].steps.clone(), None);
-            cancels.up_to(2, take(fleet, Walk { row: String::from_utf8_lossy(row).into(), ..walk })).await
+            let (walk, count) = (Walk { row: String::from_utf8_lossy(row).into(), ..walk }, cancels.count);
+            // This needs no waker, since the work is polled again after each cancel.
+            let first_cancel = poll_fn(|_| if count.get() > 0 { Poll::Ready(()) } else { Poll::Pending });
+            cancels.up_to(2, async { fleet.walk_until(walk, first_cancel).await.map_err(Error::Unreachable) }).await
         }
     };
     let teardown = planned.tear_down().await?;
-    Ok(Trial::new(&planned.plan.run_id, &planned.plan.workflows[index].name, [&setup, &instance?, &teardown]))
+    let trial = Trial::new(&planned.plan.run_id, &planned.plan.workflows[index].name, [&setup, &instance?, &teardown]);
+    let cancelled = planned.cancels.count.get() > 0;
+    Ok(Trial { ok: trial.ok && !cancelled, cancelled, ..trial })
 }

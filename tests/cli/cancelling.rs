@@ -3,6 +3,7 @@
 use mcpramp::report::Status;
 use rustix::process::Signal;
 
+use crate::support::scripted::Scripted;
 use crate::support::{Bench, NUMBERED, is_running, wait_until};
 
 #[test]
@@ -22,6 +23,28 @@ fn a_cancelled_run_reports_exactly_what_was_sent() {
         );
         assert_eq!(bench.logged("opened").len(), bench.logged("closed").len());
     }
+}
+
+#[test]
+fn a_cancelled_try_begins_no_further_step_but_tidies_up() {
+    let (bench, (release, released)) = (Bench::new(), std::sync::mpsc::channel::<()>());
+    let released = std::sync::Mutex::new(released);
+    let api = Scripted::start(move |exchange| {
+        if exchange.request.path == "/make" {
+            _ = released.lock().unwrap().recv();
+        }
+        exchange.reply("200 OK", r#"{"id": 7}"#)
+    });
+    let steps = "[{post: /make, capture: {id: $.id}}, {post: /buy}, {delete: '/t/${id}', always: true}]";
+    bench.write("s.yaml", format!("base_url: {}\nsteps: {steps}\nteardown: [get: /end]", api.origin()));
+    let mut trying = bench.spawn(env!("CARGO_BIN_EXE_mcpramp"), "-v try s.yaml");
+    wait_until(|| api.requests_to("/make").len() == 1);
+    trying.signal(Signal::INT);
+    trying.await_stderr("the walk is called off");
+    drop(release);
+    let finished = trying.finish();
+    assert_eq!(["/buy", "/t/7", "/end"].map(|path| api.requests_to(path).len()), [0, 1, 1]);
+    assert!(finished.code == Some(130) && finished.stdout.contains("was cancelled"), "{}", finished.stdout);
 }
 
 /// A server that starts a child of its own, and outlasts both the end of its input and SIGTERM.
