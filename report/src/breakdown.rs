@@ -58,7 +58,7 @@ fn connections(report: &Report) -> Option<String> {
     let Connections { opened, requests, reused, resent, resumed_streams, dns_ms, connect_ms, tls_ms, .. } =
         &report.connections;
     let times = joined([median("DNS", dns_ms), median("connect", connect_ms), median("TLS", tls_ms)], ", ")?;
-    let opened = format!("{} opened ({times}), reused for {} of requests", count(*opened), percent(*reused, *requests));
+    let opened = format!("{} opened ({times}), ready for {} of requests", count(*opened), percent(*reused, *requests));
     let tokens = (report.auth.tokens_fetched > 0).then(|| counted(report.auth.tokens_fetched, "OAuth token"));
     joined(
         [

@@ -1,6 +1,9 @@
 //! Rules on whether the target kept up, and where it stopped doing so.
 
+use mcpramp_model::gate::Metric;
+
 use super::course::{Course, best_mean, is_slower, onset, points};
+use super::latency::NOTABLE_MS;
 use super::{Finding, one};
 use crate::document::{Level, Point, Report};
 use crate::text::{clock, counted, figure, percent, time};
@@ -17,8 +20,17 @@ pub(super) fn fell_behind(report: &Report) -> Option<[f64; 2]> {
     let has_slowed = best_mean(report, &points(report, 0.0..peak.end))
         .is_some_and(|best| late.last().is_some_and(|last| is_slower(last, best, 2.0)));
     let seconds = (late.len() as i64 * report.seconds_per_point) as f64;
-    let is_behind = offered - succeeded > (offered / 50.0).max(2.0) && (has_slowed || report.instances.dropped > 0);
+    let is_behind = offered - succeeded > (offered / 50.0).max(2.0)
+        && (has_slowed || report.instances.dropped > 0 || has_slowed_throughout(report));
     is_behind.then_some([offered / seconds, succeeded / seconds])
+}
+
+/// For a run of too few seconds to show a trend in them: each part of its instances took longer than the one before.
+fn has_slowed_throughout(report: &Report) -> bool {
+    let windows = if report.load_s() < 4.0 { report.windows(None) } else { Vec::new() };
+    let means: Vec<_> = windows.iter().filter_map(|window| window.value(Metric::Mean)).collect();
+    let has_doubled = |(first, last): (&f64, &f64)| *last > (2.0 * first).max(first + 2.0 * NOTABLE_MS);
+    means.len() >= 5 && means.is_sorted() && means.first().zip(means.last()).is_some_and(has_doubled)
 }
 
 pub(super) fn throughput(report: &Report) -> Vec<Finding> {
@@ -43,6 +55,8 @@ pub(super) fn throughput(report: &Report) -> Vec<Finding> {
             None if (all.succeeded as f64) < 0.95 * (all.scheduled - all.interrupted) as f64 => {
                 Level::Warning.finding(format!("Throughput fell short: {overall}.")).advising("Only successes count; start with the errors.")
             }
+            // What a cancel has cut off says nothing of the target.
+            None if all.interrupted > 0 => return None,
             None => Level::Info
                 .finding(format!("Throughput: {overall}, since the last ones ended {} after the load.", time((report.run.elapsed_s - report.load_s()) * 1000.0)))
                 .advising("That weighs less in a longer run."),

@@ -67,7 +67,7 @@ pub(super) fn systematic(report: &Report) -> Vec<Finding> {
         let (all, (group, same)) = (failure_count(report)?, commonest(report)?);
         let advice = match group.class.parse() {
             Ok(ErrorClass::Timeout) => {
-                "Look for what the server waits on, or raise --timeout if it is meant to be slow."
+                "See what the server waits on. If it is meant to be slow, raise --timeout or the step's own."
             }
             // It has a rule of its own.
             Ok(ErrorClass::RateLimited) => return None,

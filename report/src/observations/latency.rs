@@ -17,7 +17,7 @@ fn name(step: &Step) -> String {
 
 /// The step for which `score` is highest, of those that have enough samples.
 fn worst<T>(report: &Report, score: impl Fn(&Step) -> Option<(f64, T)>) -> Option<(&Step, f64, T)> {
-    let scored = report.steps.iter().filter(|step| step.latency_ms.count >= LEAST_SAMPLES && step.ok > 0);
+    let scored = report.steps.iter().filter(|step| step.latency_ms.count >= LEAST_SAMPLES);
     scored.filter_map(|step| score(step).map(|(score, more)| (step, score, more))).max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
@@ -25,7 +25,7 @@ fn worst<T>(report: &Report, score: impl Fn(&Step) -> Option<(f64, T)>) -> Optio
 pub(super) fn variance(report: &Report) -> Vec<Finding> {
     one(|| {
         let (step, score, evidence) = worst(report, |step| {
-            let Stats { p50, p95, p99, mean, count, .. } = step.latency_ms;
+            let Stats { p50, p95, p99, mean, count, .. } = Some(step).filter(|step| step.ok > 0)?.latency_ms;
             let (p50, p95, p99, mean) = (p50?.max(0.001), p95?, p99?, mean?.max(0.001));
             let evidence = format!("p95 {} against a mean of {}", time(p95), time(mean));
             // A tail of under 5% pulls the mean up, and leaves p95 alone.

@@ -274,3 +274,26 @@ fn what_went_wrong_beside_the_calls_is_a_warning() {
     (report.plan.warnings, report.undone.teardown) = (vec!["odd".into()], Some("it hung".into()));
     assert_eq!(counts(&report), [1, 1, 2, 1, 2]);
 }
+
+#[test]
+fn an_overload_shows_even_in_a_short_run() {
+    for load in ["300 3s", "200 1s"] {
+        let overloaded = run(load, single_file());
+        fires(&overloaded, "throughput", Level::Warning, "fell behind");
+        assert!(found(&overloaded, "variance").iter().all(|(level, _)| *level != Level::Good));
+    }
+    let slow = run("300 3s", |call| call.service_ms = if call.n % 2 == 0 { 5000.0 } else { 10.0 });
+    fires(&slow, "throughput", Level::Info, "after the load");
+    is_silent(
+        &Report { instances: crate::Instances { interrupted: 1, ..slow.instances.clone() }, ..slow },
+        "throughput",
+    );
+}
+
+#[test]
+fn queueing_is_named_even_if_it_makes_every_call_time_out() {
+    let mut report = run("100 1s", |_| {});
+    let step = &mut report.steps[0];
+    (step.ok, step.latency_ms.p95, step.service_ms.p95) = (0, Some(500.0), Some(50.0));
+    fires(&report, "queueing", Level::Warning, "500ms");
+}
