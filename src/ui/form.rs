@@ -9,6 +9,7 @@ use mcpramp::engine::settings::Settings;
 use mcpramp::engine::{Error, Prepared};
 use mcpramp::model::mistake::Mistake;
 use mcpramp::model::quantity::{parse_duration, show_duration};
+use mcpramp::model::secrets::Redactor;
 use mcpramp::report::text::printable;
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +75,7 @@ pub(super) struct Mistakes(BTreeMap<Field, String>);
 
 pub(super) struct Command {
     pub(super) settings: Settings,
-    pub(super) line: String,
+    words: Vec<String>,
 }
 
 #[derive(Parser)]
@@ -248,10 +249,7 @@ impl Form {
                     _ if word.1.starts_with('-') => vec![attached(&word)],
                     (flag, _) => vec![format!("--{flag}"), word.1],
                 });
-                Ok(Command {
-                    settings,
-                    line: format!("mcpramp run {}", shell_words::join(file.into_iter().chain(typed))),
-                })
+                Ok(Command { settings, words: file.into_iter().chain(typed).collect() })
             }
             Err(error) => {
                 mistakes.add(Field::General, error.kind());
@@ -262,6 +260,11 @@ impl Form {
 }
 
 impl Command {
+    /// It gets pasted elsewhere, so it is masked like any output.
+    pub(super) fn line(&self, redactor: &Redactor) -> String {
+        format!("mcpramp run {}", shell_words::join(self.words.iter().map(|word| redactor.redact(word))))
+    }
+
     pub(super) fn prepare(&self) -> Result<Prepared, Error> {
         Prepared::new(&self.settings, |_| None)
     }

@@ -78,9 +78,10 @@ impl App {
 
     /// The parameters come even with mistakes, since one of those may be that a parameter has no value.
     fn preview(&self, form: Form) -> Result<Value, Mistakes> {
-        let shown = form
-            .command(&self.folder)
-            .and_then(|command| Ok(views::preview(&command.prepare()?.scenario, &command.line)));
+        let shown = form.command(&self.folder).and_then(|command| {
+            let scenario = command.prepare()?.scenario;
+            Ok(views::preview(&scenario, &command.line(&scenario.context.secrets.redactor())))
+        });
         Ok(
             json!({"parameters": self.folder.parameters(form.scenario()), "html": shown.as_ref().ok(), "mistakes": shown.as_ref().err()}),
         )

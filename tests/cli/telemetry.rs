@@ -140,3 +140,13 @@ fn a_collector_that_hangs_or_refuses_costs_only_a_warning() {
         assert!(warnings.count() == 2 && !finished.stderr.contains("5ecre7"), "{}", finished.stderr);
     }
 }
+
+#[test]
+fn a_collector_that_refuses_a_part_is_not_said_to_have_lost_all() {
+    // In protobuf: a partial success with one span or data point rejected.
+    let (bench, collector) = (Bench::new(), Scripted::start(|exchange| exchange.reply("200 OK", "\x0a\x02\x08\x01")));
+    let run = format!("{} {NUMBERED} -n 8 --otlp {}", bench.http_server(""), collector.origin());
+    let said = bench.start_load(&run).finish().stderr;
+    let lost = format!("{} of 8 traces", collector.requests_to("/v1/traces").len());
+    assert!(said.contains(&lost) && said.contains("it refused 1 and took the rest"), "{said}");
+}

@@ -141,3 +141,11 @@ fn secrets_stay_on_this_side_and_a_signal_saves_the_run() {
     process.finish().exited(130);
     assert!(bench.cli("history list").stdout.contains("cancelled"));
 }
+
+#[test]
+fn the_previews_command_line_is_masked() {
+    let bench = Bench::new();
+    let form = json!({"url": "localhost:1/mcp?key=hush-1", "header": "X-Api: hush-2", "tool": "t", "args": r#"{"password":"hush-3"}"#});
+    let (_, shown) = Page::start(&bench).ask("POST /preview", form);
+    assert!(shown.matches("***").count() == 3 && !shown.contains("hush"), "{shown}");
+}

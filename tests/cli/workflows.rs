@@ -301,7 +301,11 @@ fn cleanup_masks_the_tokens_of_every_page() {
 fn a_flag_that_does_not_fit_the_scenario_is_refused() {
     let (bench, api) = (Bench::new(), api());
     bench.write("s.yaml", format!("stages: ['1s:1']\nsteps: [get: '{}/a']", api.origin()));
-    for (flag, cause) in [("--base-url localhost:1", "no step goes to --base-url"), ("--duration 1s", "s.yaml")] {
+    for (flag, cause) in [
+        ("--base-url localhost:1", "no step goes to --base-url"),
+        ("--duration 1s", "s.yaml"),
+        ("--oauth-client-id me --oauth-client-secret hush", "OAuth is for an MCP server"),
+    ] {
         let message = bench.cli(&format!("run s.yaml {flag}")).exited(4);
         assert!(message.contains(cause), "{message}");
     }

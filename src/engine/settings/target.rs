@@ -186,7 +186,12 @@ impl TargetSettings {
             revision: self.protocol,
             capabilities: self.capabilities.clone().unwrap_or_default(),
         };
-        Ok(Context { target: self.server(scope)?.map(target), timeout: self.timeout(), ..Context::default() })
+        let server = self.server(scope)?;
+        if self.http.oauth_client_id.is_some() && !matches!(server, Some(Server::Http(_))) {
+            let remedy = "For HTTP steps, get a token in `setup`, and pass it as their `bearer`.";
+            return Err(Error::usage("OAuth is for an MCP server over HTTP, and there is none", remedy));
+        }
+        Ok(Context { target: server.map(target), timeout: self.timeout(), ..Context::default() })
     }
 
     fn server(&self, scope: &mut Scope) -> Result<Option<Server>, Error> {

@@ -59,18 +59,22 @@ impl Delivery {
         Self { collector, grpc_method, link: None, problem: None }
     }
 
-    /// Returns whether the collector took all of it. Nothing is sent twice.
-    pub(super) async fn send(&mut self, message: impl Message + 'static) -> bool {
+    /// Returns how many spans or data points the collector refused, or `None` if it took nothing. Nothing is sent twice.
+    pub(super) async fn send(&mut self, message: impl Message + 'static) -> Option<u64> {
         let sent = tokio::time::timeout(self.collector.timeout, self.exchange(message)).await;
-        let cause = match sent.map(|receipt| receipt.map(|receipt| receipt.partial_success.unwrap_or_default())) {
-            Ok(Ok(refused)) if refused.rejected_data_points == 0 => return true,
-            Ok(Ok(refused)) => format!("it refused some: {}", refused.error_message),
-            Ok(Err(trouble)) => mcpramp_controller::root_cause(&*trouble),
-            Err(_) => "it did not answer".into(),
+        let (refused, cause) = match sent
+            .map(|receipt| receipt.map(|receipt| receipt.partial_success.unwrap_or_default()))
+        {
+            Ok(Ok(part)) => match part.rejected_data_points.unsigned_abs() {
+                0 => return Some(0),
+                refused => (Some(refused), format!("it refused {refused} and took the rest: {}", part.error_message)),
+            },
+            Ok(Err(trouble)) => (None, mcpramp_controller::root_cause(&*trouble)),
+            Err(_) => (None, "it did not answer".into()),
         };
         let cause = Failure::new(ErrorClass::Other, &cause, &self.collector.secrets.redactor()).message;
         (self.link, self.problem) = (None, Some(format!("{}: {cause}", show_url(&self.collector.server.url))));
-        false
+        refused
     }
 
     async fn exchange(&mut self, message: impl Message + 'static) -> Result<Receipt, Trouble> {

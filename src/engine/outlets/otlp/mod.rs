@@ -83,7 +83,7 @@ impl Exporter {
         if let Some(outcome) = self.metrics_outcome {
             let problem =
                 tokio::time::timeout_at(deadline, outcome).await.ok().and_then(Result::ok).unwrap_or_else(slow);
-            problems.extend(problem.map(|cause| format!("the final metrics were not exported: {cause}")));
+            problems.extend(problem.map(|cause| format!("the final metrics were not all exported: {cause}")));
         }
         if let Some(outcome) = self.traces_outcome {
             problems.extend(match tokio::time::timeout_at(deadline, outcome).await {
@@ -115,7 +115,7 @@ async fn export_metrics(
         let (is_last, metrics) = (latest.has_changed().is_err(), latest.borrow().clone()?);
         // Prometheus refuses two values for one millisecond.
         stamp = SystemTime::now().max(stamp + Duration::from_millis(1));
-        let is_delivered = delivery.send(source.metrics(&metrics, stamp)).await;
+        let is_delivered = delivery.send(source.metrics(&metrics, stamp)).await == Some(0);
         if is_last {
             return delivery.problem.filter(|_| !is_delivered);
         }
@@ -132,7 +132,9 @@ async fn export_traces(
     while let Some((records, origin)) = batches.recv().await {
         let longest = records.iter().map(|record| record.steps.len() + 1).max().unwrap_or(1);
         for records in records.chunks(SPANS_A_MESSAGE.div_ceil(longest)) {
-            delivered += if delivery.send(source.traces(records, origin)).await { records.len() as u64 } else { 0 };
+            // Each span that is refused spoils at most one trace.
+            let refused = delivery.send(source.traces(records, origin)).await;
+            delivered += refused.map_or(0, |spans| (records.len() as u64).saturating_sub(spans));
         }
     }
     (delivered, delivery.problem)
