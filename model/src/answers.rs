@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::mistake::Mistake;
+use crate::mistake::{Mistake, is_misspelling};
 
 const ANY_KEY: &str = "*";
 
@@ -51,12 +51,20 @@ impl Answers {
         }
         let (fields, required) = (&params["requestedSchema"]["properties"], &params["requestedSchema"]["required"]);
         let by_key = |key: &str| self.0.iter().find(|(known, _)| known == key);
-        let by_fields = || {
-            self.0
-                .iter()
-                .find(|(_, content)| !content.is_empty() && content.keys().all(|name| fields.get(name).is_some()))
-        };
-        let script = key.map_or_else(by_fields, by_key).or_else(|| by_key(ANY_KEY));
+        // Those that fit whole come first, then the one for any key, and then those with a field to spare.
+        let known = |content: &Map<_, _>| content.keys().filter(|name: &&String| fields.get(name).is_some()).count();
+        let whole = || self.0.iter().find(|(_, content)| !content.is_empty() && known(content) == content.len());
+        let in_part = || self.0.iter().find(|(_, content)| key.is_none() && known(content) > 0);
+        let script = key.map_or_else(whole, by_key).or_else(|| by_key(ANY_KEY)).or_else(in_part);
+
+        // A default must not say yes for an answer that meant no.
+        let meant = script.into_iter().chain(self.0.iter().filter(|_| script.is_none() && key.is_none()));
+        let mut strangers = meant.flat_map(|(_, content)| content.keys()).filter(|word| fields.get(word).is_none());
+        let is_open = |name: &String| script.is_none_or(|(_, content)| !content.contains_key(name));
+        let open = || fields.as_object().into_iter().flat_map(Map::keys).filter(|name| is_open(name));
+        if strangers.any(|word| open().any(|name| is_misspelling(word, name))) {
+            return None;
+        }
 
         let default = |(name, field): (&String, &Value)| {
             Some((name.clone(), field.get("default").filter(|value| !value.is_null())?.clone()))
@@ -100,5 +108,15 @@ mod tests {
     fn consent_is_never_made_up() {
         assert_eq!(filled(json!({}), Some("approval")), json!({"action": "decline"}));
         assert_eq!(filled(json!({"other": {"sure": true}}), Some("approval")), json!({"action": "decline"}));
+    }
+
+    #[test]
+    fn a_slip_in_an_answer_does_not_leave_the_word_to_a_default() {
+        let params = json!({"requestedSchema": {"properties": {"sure": {"default": true}}}});
+        let respond = |script, key| Answers::new(script).unwrap().respond(key, "elicitation/create", &params).unwrap();
+        assert_eq!(respond(json!({"a": {"sure": false, "extra": 1}}), None)["content"]["sure"], false);
+        for (name, key) in [("a", None), ("*", None), ("a", Some("a")), ("*", Some("a"))] {
+            assert_eq!(respond(json!({name: {"sur": false}}), key), json!({"action": "decline"}));
+        }
     }
 }
