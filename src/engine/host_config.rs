@@ -52,7 +52,9 @@ fn read_config(path: &Path) -> Result<Config, Error> {
     };
     let json = jsonc_parser::parse_to_serde_value(&files::read_text(path)?, &Default::default());
     let json: Value = json.map_err(|error| refuse(error.to_string()))?;
-    serde_json::from_value(json).map_err(|_| refuse("it has no list of servers".into()))
+    // VS Code's settings have the list one level down.
+    serde_json::from_value(json.get("mcp").unwrap_or(&json).clone())
+        .map_err(|_| refuse("it has no list of servers".into()))
 }
 
 pub fn names(path: &Path) -> Result<Vec<String>, Error> {
@@ -68,10 +70,18 @@ pub fn read(path: &Path, name: &str, scope: &mut Scope) -> Result<HostedServer, 
             suggest(name, &known),
         )));
     };
-    resolve(entry, scope).map_err(|mistake| Error::Input(mistake.at(name).at(path.display())))
+    resolve(entry, &project_of(path), scope).map_err(|mistake| Error::Input(mistake.at(name).at(path.display())))
 }
 
-fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
+/// The folder that holds the file, or that holds its `.vscode` or `.cursor`.
+fn project_of(config: &Path) -> PathBuf {
+    let config = std::path::absolute(config).unwrap_or_else(|_| config.into());
+    let folder = config.parent().unwrap_or(&config);
+    let is_editors = folder.ends_with(".vscode") || folder.ends_with(".cursor");
+    folder.parent().filter(|_| is_editors).unwrap_or(folder).into()
+}
+
+fn resolve(entry: Value, project: &Path, scope: &mut Scope) -> Result<HostedServer, Mistake> {
     // serde's own message may quote a value, and this file often holds secrets.
     let entry =
         serde_json::from_value(entry).ok().filter(|entry: &Entry| entry.url.is_some() != entry.command.is_some());
@@ -81,7 +91,17 @@ fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
             "Give it a `command` with a list of `args` and a map `env`, or a `url` with a map of `headers`.",
         )
     })?;
-    let mut text = |value: Value| expand(&value.as_str().map_or_else(|| value.to_string(), String::from), scope);
+    let (folder, home) = (project.to_string_lossy(), std::env::home_dir().unwrap_or_default());
+    let of_editors = [
+        ("${workspaceFolder}", &*folder),
+        ("${userHome}", &home.to_string_lossy()),
+        ("${pathSeparator}", "/"),
+        ("${/}", "/"),
+    ];
+    let mut text = |value: Value| {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        expand(&of_editors.iter().fold(text, |text, (variable, value)| text.replace(variable, value)), scope)
+    };
     let command = command.map(Value::from).into_iter().chain(args).map(&mut text).collect::<Result<_, _>>()?;
     let [url, env_file, working_folder] =
         [url, env_file, cwd].map(|value| value.map(Value::from).map(&mut text).transpose());
@@ -94,14 +114,14 @@ fn resolve(entry: Value, scope: &mut Scope) -> Result<HostedServer, Mistake> {
         url: url?,
         headers: headers?,
         command,
-        env: [env_file?.as_deref().map_or(Ok(Vec::new()), read_env_file)?, env?].concat(),
-        working_folder: working_folder?.map(PathBuf::from),
+        env: [env_file?.map_or(Ok(Vec::new()), |file| read_env_file(&project.join(file)))?, env?].concat(),
+        working_folder: working_folder?.map(|folder| project.join(folder)),
     })
 }
 
 /// The reader's own message would quote the line.
-fn read_env_file(path: &str) -> Result<Vec<(String, String)>, Mistake> {
-    let text = files::read_text(path.as_ref()).map_err(|error| match error {
+fn read_env_file(path: &Path) -> Result<Vec<(String, String)>, Mistake> {
+    let text = files::read_text(path).map_err(|error| match error {
         Error::Input(mistake) => mistake,
         other => Mistake::new(other.to_string(), "Check `envFile`."),
     })?;
@@ -110,7 +130,9 @@ fn read_env_file(path: &str) -> Result<Vec<(String, String)>, Mistake> {
     dotenvy::from_read_iter(text.as_bytes())
         .map(|variable| variable.map(|(name, value)| (name, value.replace('\0', "$"))))
         .collect::<Result<_, _>>()
-        .map_err(|_| Mistake::new("a line is not NAME=VALUE", "Put quotes around a value that has spaces.").at(path))
+        .map_err(|_| {
+            Mistake::new("a line is not NAME=VALUE", "Put quotes around a value that has spaces.").at(path.display())
+        })
 }
 
 /// Hosts write a variable of the environment as `${NAME}`, `${NAME:-default}` or `${env:NAME}`.
@@ -122,7 +144,6 @@ pub(super) fn expand(mut text: &str, scope: &mut Scope) -> Result<String, Mistak
         let (name, default) =
             variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default)));
         let value = match name.strip_prefix("env:").or(name.strip_prefix("env.")).unwrap_or(name) {
-            "workspaceFolder" => ".".into(),
             name if name.contains(':') => {
                 return Err(Mistake::new(
                     format!("only the host itself can fill in ${{{name}}}"),
@@ -145,7 +166,7 @@ mod tests {
     use super::*;
 
     fn resolved(entry: Value) -> Result<HostedServer, Mistake> {
-        resolve(entry, &mut Scope::new("run", Seed(0), [("KEY".into(), "k-123".into())].into()))
+        resolve(entry, Path::new("/project"), &mut Scope::new("run", Seed(0), [("KEY".into(), "k-123".into())].into()))
     }
 
     #[test]

@@ -171,6 +171,21 @@ fn a_hosts_file_of_variables_reaches_its_server() {
 }
 
 #[test]
+fn a_hosts_paths_are_those_of_its_project_and_not_of_the_working_folder() {
+    let bench = Bench::new();
+    std::fs::create_dir_all(bench.path("project/.vscode")).unwrap();
+    bench.write(".env", "WHOSE=no");
+    bench.write("project/.env", "WHOSE=yes");
+    let entry = |cwd| json!({"command": example("sdk-server"), "args": ["--log", "${workspaceFolder}${/}calls.log"], "envFile": ".env", "cwd": cwd});
+    let servers = json!({"a": entry(".vscode"), "astray": entry("gone")});
+    bench.write("project/.vscode/settings.json", json!({"mcp": {"servers": servers}}).to_string());
+    let call = r#"call --config project/.vscode/settings.json --tool getenv --args '{"text":"WHOSE"}'"#;
+    assert_eq!(bench.cli(&format!("{call} --server a")).stdout, "yes\n");
+    assert!(bench.path("project/calls.log").exists());
+    assert!(bench.cli(&format!("{call} --server astray")).exited(3).contains("project/gone"));
+}
+
+#[test]
 fn an_accent_in_a_header_may_be_written_apart_from_its_letter() {
     let bench = Bench::new();
     bench.write("rows.csv", "Cafe\u{301}\nx\n");
