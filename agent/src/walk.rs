@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use mcpramp_client::{Client, Cookies, Fault, Keep, Options, Session};
 use mcpramp_model::answers::Answers;
 use mcpramp_model::context::Context;
+use mcpramp_model::measure::ErrorClass;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::Offset;
 use mcpramp_model::secrets::Secrets;
@@ -62,7 +63,14 @@ async fn run_what_can_be_reached(
 async fn open_and_run(walk: &Walk, options: &Options, called_off: &CancellationToken) -> Result<Transcript, Mistake> {
     let context = &walk.context;
     let Some(target) = &context.target else { return run(walk, None, options, called_off).await };
-    let explain = |fault| advice::on_fault(&fault, target, &context.secrets.redactor());
+    let explain = |mut fault: Fault| {
+        let (aside, mut secrets) = (options.latest_aside.take(), context.secrets.clone());
+        if fault.class == ErrorClass::Timeout && !aside.is_empty() {
+            fault.message += &format!("; it last said: {aside}");
+        }
+        secrets.add_quoted_in(&fault.message);
+        advice::on_fault(&fault, target, &secrets.redactor())
+    };
     let (session, opening) =
         advice::within(context.setup_timeout(), open(target, context, options.clone())).await.map_err(explain)?;
     let transcript = run(walk, Some(&session), options, called_off).await;

@@ -74,7 +74,7 @@ impl fmt::Debug for Secrets {
 
 impl Secrets {
     pub fn add(&mut self, value: &str) {
-        if value.trim().len() >= SHORTEST {
+        if value.trim().len() >= SHORTEST && !["true", "false"].contains(&value.trim()) {
             self.0.insert(value.trim().into());
         }
     }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use mcpramp_model::content;
 use mcpramp_model::measure::micros;
 use mcpramp_model::tokens::TokenMethod;
-use mcpramp_model::walk::{StepRecord, Transcript};
+use mcpramp_model::walk::{Opening, StepRecord, Transcript};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -113,18 +113,21 @@ pub struct Pings {
     pub method: String,
     /// From the spawn or the connect to the first answer.
     pub cold_start_ms: Stats,
-    /// Of the opening request alone.
+    /// Of the opening request alone. Over stdio, that waits for the process to start.
     pub latency_ms: Stats,
 }
 
 impl Pings {
     pub fn new(transcript: &Transcript) -> Option<Self> {
         let (first, all) = (transcript.openings.first()?, transcript.openings.iter());
+        // The first may have come after a probe, which did that waiting for it.
+        let latency =
+            |opening: &Opening| if opening.verdict.http.is_some() { opening.leg.latency } else { opening.cold_start };
         Some(Self {
             server: Server::new(first, &transcript.secrets.redactor()),
             method: first.leg.method.to_string(),
             cold_start_ms: Stats::millis(&all.clone().map(|opening| micros(opening.cold_start)).collect()),
-            latency_ms: Stats::millis(&all.map(|opening| micros(opening.leg.latency)).collect()),
+            latency_ms: Stats::millis(&all.map(|opening| micros(latency(opening))).collect()),
         })
     }
 }

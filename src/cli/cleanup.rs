@@ -6,7 +6,7 @@ use mcpramp::model::mistake::Mistake;
 
 use super::output::print_as;
 use super::scenario::ask;
-use super::{Exit, signals};
+use super::{Exit, note, signals};
 
 /// Remove what a run left on the target, by its scenario's `cleanup`
 #[derive(clap::Args)]
@@ -38,7 +38,11 @@ fn whole_run_id(text: &str) -> Result<String, Mistake> {
 impl Cleanup {
     pub(super) async fn execute(self) -> Result<Exit, Error> {
         let cleaner = Cleaner::new(self.target, &self.fleet, self.run, self.dry_run, ask)?;
-        let cleanup = cleaner.run(signals::cancels()?).await?;
+        let cleanup = cleaner.run(signals::cancels()?).await.inspect_err(|error| {
+            if matches!(error, Error::Cancelled) && !self.dry_run {
+                note("Some items may be left. The same command removes the rest.");
+            }
+        })?;
         print_as(&cleanup, self.json)?;
         Ok(if cleanup.is_complete() { Exit::Passed } else { Exit::Failed })
     }

@@ -67,6 +67,9 @@ fn issue(lifetime: Duration) -> Result<[Credentials; 2], rcgen::Error> {
 
 /// Writes a folder for each role, unless a file of either is already there.
 pub fn make(folder: &Path, lifetime: Duration) -> Result<(), Error> {
+    if folder.is_file() {
+        return Err(Error::Usage(Mistake::new("it is a file", "Name a folder.").at(folder.display())));
+    }
     let set = issue(lifetime).map_err(|error| Error::system("cannot make certificates", error))?;
     let files = ROLES.iter().zip(&set).flat_map(|(role, Credentials { ca, certificate, key })| {
         [("ca.crt", ca, 0o644), ("tls.crt", certificate, 0o644), ("tls.key", key, 0o600)]

@@ -43,6 +43,8 @@ fn each_mistake_is_named_before_any_load() {
         ("--connections 0", 4, "a cap of zero"),
         ("--protocol 2020-01-01", 4, "2026-07-28"),
         ("-H no-colon", 4, "--header"),
+        ("--config .mcp.json", 4, "--server"),
+        ("--resource doc://{id}", 4, "has not been filled in"),
         ("--env A=1", 4, "for a stdio server"),
         ("--agent nowhere", 4, "a host and a port"),
         ("--out no/such/folder.json", 4, "cannot write there"),
@@ -81,6 +83,8 @@ fn a_target_or_an_agent_that_cannot_be_used_is_explained() {
         (guarded.url.clone(), "401 Unauthorized: Who are you?"),
         (format!("{url} --agent {closed}"), "mcpramp agent --listen"),
         (format!("{url} --agent {}", url.split('/').nth(2).unwrap()), "is no agent"),
+        ("-- sh -c 'echo no key on stdout; exit 3'".into(), "saying: no key on stdout"),
+        ("--timeout 1s -- sh -c 'echo log in first >&2; sleep 600'".into(), "it last said: log in first"),
         ("-- no-such-program".into(), "cannot start `no-such-program`"),
         ("-- sh -c 'echo the key is missing >&2; exit 3'".into(), "(exit status: 3), saying: the key is missing"),
     ] {

@@ -1,5 +1,6 @@
 //! The way to one server, shared by all the sessions of a thread.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -39,6 +40,8 @@ pub struct Options {
     pub log: TransportLog,
     /// The closing of sessions that were dropped.
     pub errands: TaskTracker,
+    /// The last line, other than JSON-RPC, of any stdio server. It may tell why one does not answer.
+    pub latest_aside: Rc<RefCell<String>>,
 }
 
 impl Options {

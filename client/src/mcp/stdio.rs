@@ -23,8 +23,8 @@ use crate::fault::Fault;
 const READ_SIZE: usize = 64 << 10;
 /// Calls wait once this much is unwritten, so that a server that stops reading does not fill our memory.
 const MOST_UNWRITTEN: usize = 8 << 20;
-const STDERR_LINES_KEPT: usize = 5;
-const LONGEST_STDERR_LINE: usize = 16 << 10;
+const ASIDES_KEPT: usize = 5;
+const LONGEST_ASIDE: usize = 16 << 10;
 /// How long the pipes of a process that has ended are read for its last words.
 const LAST_WORDS_LIMIT: Duration = Duration::from_millis(200);
 
@@ -41,21 +41,27 @@ struct Shared {
     has_unwritten: Notify,
     has_room: Notify,
     is_closing: Cell<bool>,
-    stderr_tail: RefCell<VecDeque<String>>,
+    /// The last lines of its stderr, and of those on its stdout that are not JSON-RPC.
+    asides: RefCell<VecDeque<String>>,
+    latest_aside: Rc<RefCell<String>>,
 }
 
 impl Stdio {
     pub(super) fn spawn(command: &Command, options: Rc<Options>) -> Result<Self, Fault> {
-        let (process, pipes) = Process::spawn(command)
-            .map_err(|error| Fault::io(format_args!("cannot start `{}`", command.program), &error))?;
+        let (process, pipes) = Process::spawn(command).map_err(|error| {
+            let missing = command.working_folder.as_ref().filter(|folder| !folder.is_dir());
+            let place = missing.map(|folder| format!(" in the folder {}", folder.display())).unwrap_or_default();
+            Fault::io(format_args!("cannot start `{}`{place}", command.program), &error)
+        })?;
         let shared = Rc::new(Shared {
             log: options.log.clone(),
+            latest_aside: options.latest_aside.clone(),
             mailbox: Mailbox::new(options),
             unwritten: RefCell::default(),
             has_unwritten: Notify::new(),
             has_room: Notify::new(),
             is_closing: Cell::new(false),
-            stderr_tail: RefCell::default(),
+            asides: RefCell::default(),
         });
         let (process_id, mut supervisor) = (process.id(), JoinSet::new());
         supervisor.spawn_local(shared.clone().supervise(process, pipes));
@@ -131,7 +137,7 @@ impl Shared {
             (reader.join_next().await, stderr_reader.join_next().await)
         })
         .await;
-        let last_words = Vec::from(self.stderr_tail.take()).join("\n");
+        let last_words = Vec::from(self.asides.take()).join("\n");
         let colon = if last_words.is_empty() { "" } else { ", saying:\n" };
         self.mailbox.end(Fault::connect(format!("the server's process ended ({status}){colon}{last_words}")));
         self.has_room.notify_waiters();
@@ -164,6 +170,7 @@ impl Shared {
             Ok(line) => {
                 if !self.mailbox.deliver(line, received_at, |response| self.queue_if_room(&response)) {
                     self.log.note(|tally| tally.skipped_lines += 1);
+                    self.note_aside(line);
                 }
             }
             Err([head, tail]) => self.mailbox.deliver_oversized(head, tail),
@@ -173,15 +180,20 @@ impl Shared {
 
     /// A server whose stderr is not read stops once the pipe is full.
     async fn read_stderr(self: Rc<Self>, stderr: impl AsyncRead + Unpin) {
-        // An overlong line is left out and not cut, since a secret could not be masked once it was cut in two.
-        read_lines(stderr, LONGEST_STDERR_LINE, |line, _| {
-            let mut tail = self.stderr_tail.borrow_mut();
-            tail.extend(line.map(|line| String::from_utf8_lossy(line).into_owned()));
-            if tail.len() > STDERR_LINES_KEPT {
-                tail.pop_front();
-            }
-        })
-        .await;
+        read_lines(stderr, LONGEST_ASIDE, |line, _| line.into_iter().for_each(|line| self.note_aside(line))).await;
+    }
+
+    /// An overlong line is left out and not cut, since a secret could not be masked once it was cut in two.
+    fn note_aside(&self, line: &[u8]) {
+        if line.len() > LONGEST_ASIDE {
+            return;
+        }
+        let (mut asides, line) = (self.asides.borrow_mut(), String::from_utf8_lossy(line).into_owned());
+        self.latest_aside.borrow_mut().clone_from(&line);
+        asides.push_back(line);
+        if asides.len() > ASIDES_KEPT {
+            asides.pop_front();
+        }
     }
 }
 

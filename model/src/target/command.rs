@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Header;
+use super::http::add_secrets_in_url;
 use crate::mistake::Mistake;
 use crate::secrets::Secrets;
 
@@ -56,9 +57,10 @@ impl Command {
             .iter()
             .flat_map(|argument| argument.splitn(2, '=').chain([argument.as_str()]))
             .chain(env.iter().map(|(_, value)| value.as_str()));
-        values
-            .filter_map(|value| Url::parse(value).ok())
-            .for_each(|url| secrets.add(url.password().unwrap_or_default()));
+        for value in values {
+            secrets.add_quoted_in(value);
+            Url::parse(value).iter().filter(|url| url.has_host()).for_each(|url| add_secrets_in_url(url, secrets));
+        }
         Ok(Self { program: program.clone(), args: args.to_vec(), env, working_folder: None })
     }
 }
@@ -77,14 +79,19 @@ mod tests {
             "--token=t0k-2",
             "postgres://app:pw-3x@db/main",
             "--dsn=redis://:pw-4x@db",
+            "https://host/mcp?api_key=k3y-7",
+            r#"--config={"apiKey": "k3y-8"}"#,
             "--header",
             "Authorization: Bearer t0k-5",
         ];
-        let (env, mut secrets) = (vec![("DB".into(), "postgres://app:pw-6x@db".into())], Secrets::default());
+        let (env, mut secrets) = (
+            vec![("DB".into(), "postgres://app:pw-6x@db".into()), ("DEBUG".into(), "true".into())],
+            Secrets::default(),
+        );
         Command::new(words.map(String::from).into(), env, &mut secrets).unwrap();
         assert_eq!(
-            secrets.redactor().redact("server.js k3y-1 t0k-2 pw-3x pw-4x t0k-5 pw-6x"),
-            "server.js *** *** *** *** *** ***"
+            secrets.redactor().redact("server.js k3y-1 t0k-2 pw-3x pw-4x t0k-5 pw-6x k3y-7 k3y-8 true"),
+            "server.js *** *** *** *** *** *** *** *** true"
         );
     }
 }

@@ -153,6 +153,15 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
+pub(super) fn add_secrets_in_url(url: &Url, secrets: &mut Secrets) {
+    secrets.add(url.password().unwrap_or_default());
+    url.path().split('/').filter(|segment| is_opaque(segment)).for_each(|key| secrets.add(key));
+    url.query_pairs().for_each(|(key, value)| secrets.add(if value.is_empty() { &key } else { &value }));
+    // A server that echoes the URL does so as it was sent.
+    let pairs = url.query().into_iter().flat_map(|query| query.split('&'));
+    pairs.for_each(|pair| secrets.add(pair.split_once('=').map_or(pair, |(_, value)| value)));
+}
+
 /// Hosted servers often have their key in the path: a long part with a stretch that is no word.
 fn is_opaque(segment: &str) -> bool {
     let is_no_word = |stretch: &str| stretch.len() >= 12 && stretch.chars().skip(1).any(|c| !c.is_ascii_lowercase());
@@ -179,13 +188,7 @@ impl HttpServer {
             headers.push(login);
         }
         headers.iter().for_each(|header| header.add_secrets(secrets));
-        url.path().split('/').filter(|segment| is_opaque(segment)).for_each(|key| secrets.add(key));
-        url.query_pairs().for_each(|(key, value)| secrets.add(if value.is_empty() { &key } else { &value }));
-        // A server that echoes the URL does so as it was sent.
-        url.query()
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .for_each(|pair| secrets.add(pair.split_once('=').map_or(pair, |(_, value)| value)));
+        add_secrets_in_url(&url, secrets);
         Ok(Self { url, headers, tls, version: None, oauth: None })
     }
 }

@@ -111,6 +111,12 @@ impl Template {
         template.push_text("\"");
         for (index, part) in scope.split(source)?.into_iter().enumerate() {
             match part {
+                Part::Literal(ref text) if let Some(name) = placeholder_in(text) => {
+                    let cause = format!("{{{name}}} of a resource template has not been filled in");
+                    return Err(
+                        source.blame(Mistake::new(cause, "Write a value in its place, or a variable like ${n}."))
+                    );
+                }
                 Part::Literal(text) => template.push_text(&escape::in_json_string(&text)),
                 Part::Variable { name, variable, .. } => {
                     template.push_variable(
@@ -328,6 +334,12 @@ impl Template {
         }
         Ok(())
     }
+}
+
+/// Like the `id` of `doc://{id}`.
+fn placeholder_in(uri: &str) -> Option<&str> {
+    let (name, _) = uri.split_once('{')?.1.split_once('}')?;
+    Some(name).filter(|name| !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_'))
 }
 
 #[cfg(test)]

@@ -199,6 +199,9 @@ impl TargetSettings {
             self.target.as_deref().filter(|word| !is_scenario_file(word)).map(Text::from),
             self.scenario_path().is_some(),
         );
+        if self.config.is_some() && self.server.is_none() && !has_file {
+            return Err(Error::usage("--config needs --server", "Name one of its servers, or leave it out."));
+        }
         let urls: Vec<_> = typed.iter().chain(&self.url).collect();
         let named = match (urls.as_slice(), &self.spawn, self.command.as_slice(), &self.server) {
             ([url], None, [], None) => {
