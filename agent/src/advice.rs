@@ -7,7 +7,7 @@ use mcpramp_client::Fault;
 use mcpramp_model::measure::{ErrorClass, Failure};
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::quantity::show_duration;
-use mcpramp_model::secrets::Redactor;
+use mcpramp_model::secrets::{Redactor, Secrets};
 use mcpramp_model::target::{Server, Target};
 
 const RAISE_LIMITS: &str = "Raise this machine's limits (ulimit -n), lower the load, or add agents.";
@@ -77,7 +77,10 @@ fn remedy(fault: &Fault, target: Option<&Target>) -> &'static str {
 }
 
 fn explain(fault: &Fault, server: &str, remedy: &str, redactor: &Redactor) -> Mistake {
-    let message = Failure::new(fault.class, &fault.message, redactor).message;
+    let mut quoted = Secrets::default();
+    quoted.add_quoted_in(&fault.message);
+    let message =
+        Failure::new(fault.class, &quoted.redactor().redact(&redactor.redact(&fault.message)), redactor).message;
     let code =
         if matches!(fault.class, ErrorClass::JsonRpc(_)) { format!(" ({})", fault.class) } else { String::new() };
     Mistake::new(format!("{}: {message}{code}", redactor.redact(server)), remedy)

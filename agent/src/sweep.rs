@@ -29,7 +29,7 @@ const CURSORS: &[&str] = &[
     "nexturl",
     "@odata.nextlink",
 ];
-/// These have the last word, since some lists give a cursor even on their last page.
+/// These have the last word in their object, since some lists give a cursor even on their last page.
 const FLAGS: &[&str] = &["hasmore", "hasnext", "hasnextpage"];
 
 struct Sweeper<'a> {
@@ -154,20 +154,20 @@ fn check_is_last(page: &StepRecord) -> Result<(), Failure> {
         |(name, value): &(String, String)| name == "link" && value.replace('"', "").contains("rel=next");
     let link =
         page.reply.iter().flat_map(|reply| &reply.headers).any(is_link_to_more).then(|| "the header Link".into());
-    let find = |names, is_wanted| path_of("$", seen.json()?, names, is_wanted);
-    let is_set = |value: &Value| value.as_u64() > Some(0) || value.as_str().is_some_and(|text| !text.is_empty());
-    let sign = find(FLAGS, |value| *value == true).or_else(|| find(CURSORS, is_set)).or(link);
-    let Some(sign) = sign.filter(|_| find(FLAGS, |value| *value == false).is_none()) else { return Ok(()) };
+    let Some(sign) = seen.json().and_then(|json| sign_of_more("$", json)).or(link) else { return Ok(()) };
     let message =
         format!("{sign} tells of a further page, but `next` has no value; capture the next page's cursor as `next`");
     Err(Failure { class: ErrorClass::Capture, message })
 }
 
-/// Of the first member with one of these names. The items are in a list, and are not looked into.
-fn path_of(path: &str, json: &Value, names: &[&str], is_wanted: fn(&Value) -> bool) -> Option<String> {
-    json.as_object()?.iter().find_map(|(name, value)| {
-        let path = format!("{path}.{name}");
-        let is_it = is_wanted(value) && names.contains(&folded(name).as_str());
-        if is_it { Some(path) } else { path_of(&path, value, names, is_wanted) }
-    })
+/// The path of a member that tells of a further page. The items are in a list, and are not looked into.
+fn sign_of_more(path: &str, json: &Value) -> Option<String> {
+    let members = json.as_object()?;
+    let named = |names: &'static [&str]| members.iter().filter(move |(name, _)| names.contains(&folded(name).as_str()));
+    let is_set = |value: &Value| value.as_u64() > Some(0) || value.as_str().is_some_and(|text| !text.is_empty());
+    let own = match named(FLAGS).find(|(_, value)| value.is_boolean()) {
+        Some((name, has_more)) => return (*has_more == true).then(|| format!("{path}.{name}")),
+        None => named(CURSORS).find(|(_, value)| is_set(value)).map(|(name, _)| format!("{path}.{name}")),
+    };
+    own.or_else(|| members.iter().find_map(|(name, value)| sign_of_more(&format!("{path}.{name}"), value)))
 }

@@ -64,12 +64,11 @@ async fn open_and_run(walk: &Walk, options: &Options, called_off: &CancellationT
     let context = &walk.context;
     let Some(target) = &context.target else { return run(walk, None, options, called_off).await };
     let explain = |mut fault: Fault| {
-        let (aside, mut secrets) = (options.latest_aside.take(), context.secrets.clone());
+        let aside = options.latest_aside.take();
         if fault.class == ErrorClass::Timeout && !aside.is_empty() {
             fault.message += &format!("; it last said: {aside}");
         }
-        secrets.add_quoted_in(&fault.message);
-        advice::on_fault(&fault, target, &secrets.redactor())
+        advice::on_fault(&fault, target, &context.secrets.redactor())
     };
     let (session, opening) =
         advice::within(context.setup_timeout(), open(target, context, options.clone())).await.map_err(explain)?;

@@ -51,14 +51,13 @@ impl Answers {
         }
         let (fields, required) = (&params["requestedSchema"]["properties"], &params["requestedSchema"]["required"]);
         let by_key = |key: &str| self.0.iter().find(|(known, _)| known == key);
-        // Those that fit whole come first, then the one for any key, and then those with a field to spare.
         let known = |content: &Map<_, _>| content.keys().filter(|name: &&String| fields.get(name).is_some()).count();
-        let whole = || self.0.iter().find(|(_, content)| !content.is_empty() && known(content) == content.len());
-        let in_part = || self.0.iter().find(|(_, content)| key.is_none() && known(content) > 0);
-        let script = key.map_or_else(whole, by_key).or_else(|| by_key(ANY_KEY)).or_else(in_part);
+        let fitting = || self.0.iter().filter(|(name, content)| name != ANY_KEY && known(content) > 0);
+        let by_fields = || fitting().find(|(_, content)| known(content) == content.len()).or_else(|| fitting().next());
+        let script = key.map_or_else(by_fields, by_key).or_else(|| by_key(ANY_KEY));
 
-        // A default must not say yes for an answer that meant no.
-        let meant = script.into_iter().chain(self.0.iter().filter(|_| script.is_none() && key.is_none()));
+        // A default must not say yes for an answer that meant no. Without a key, any of them may be meant.
+        let meant = script.into_iter().chain(self.0.iter().filter(|_| key.is_none() && by_fields().is_none()));
         let mut strangers = meant.flat_map(|(_, content)| content.keys()).filter(|word| fields.get(word).is_none());
         let is_open = |name: &String| script.is_none_or(|(_, content)| !content.contains_key(name));
         let open = || fields.as_object().into_iter().flat_map(Map::keys).filter(|name| is_open(name));
@@ -115,6 +114,7 @@ mod tests {
         let params = json!({"requestedSchema": {"properties": {"sure": {"default": true}}}});
         let respond = |script, key| Answers::new(script).unwrap().respond(key, "elicitation/create", &params).unwrap();
         assert_eq!(respond(json!({"a": {"sure": false, "extra": 1}}), None)["content"]["sure"], false);
+        assert_eq!(respond(json!({"a": {"sur": false}, "*": {"name": "x"}}), None)["action"], "decline");
         for (name, key) in [("a", None), ("*", None), ("a", Some("a")), ("*", Some("a"))] {
             assert_eq!(respond(json!({name: {"sur": false}}), key), json!({"action": "decline"}));
         }

@@ -48,15 +48,13 @@ pub fn names_a_credential(name: &str) -> bool {
 /// The values of secret names in a query, a form, JSON or XML, each as it is written and as it is meant. The text is a
 /// template, and need not be valid in any of them.
 pub(crate) fn named_in_text(text: &str) -> impl Iterator<Item = String> {
-    static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
-        let [json, xml, form] = [
-            r#""([^"]+)"\s*:\s*("(?:[^"\\]|\\.)*"|\d+|\$\{[^}]*\})"#,
-            r"<([\w:.-]+)(?:[^<>]*[^<>/])?>(?:<!\[CDATA\[)?([^<]+?)(?:\]\]>)?</",
-            r#"(?:^|&)([^=&"<\n]+)=([^&]*)"#,
-        ];
-        Regex::new(&format!("{json}|{xml}|{form}")).expect("the tests compile it")
+    static MEMBERS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let json = r#""([^"]+)"\s*:\s*("(?:[^"\\]|\\.)*"|\d+|\$\{[^}]*\})"#;
+        let xml = r"<([\w:.-]+)(?:[^<>]*[^<>/])?>(?:<!\[CDATA\[)?([^<]+?)(?:\]\]>)?</";
+        let form = r#"(?:^|&)([^=&"<\n]+)=([^&]*)"#;
+        [json, xml, form].map(|pattern| Regex::new(pattern).expect("the tests compile it"))
     });
-    let members = MEMBER.captures_iter(text).map(|member| member.extract().1);
+    let members = MEMBERS.iter().flat_map(|kind| kind.captures_iter(text)).map(|member| member.extract().1);
     members.filter(|[name, _]| names_a_secret(name)).flat_map(|[_, value]| {
         let decoded = || percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into();
         [value.trim_matches('"').into(), serde_json::from_str(value).unwrap_or_else(|_| decoded())]
@@ -94,12 +92,13 @@ impl Secrets {
         }
     }
 
-    /// The same for a message that quotes a JSON object.
+    /// The same for a message that quotes a JSON object, or one on each of its lines.
     pub fn add_quoted_in(&mut self, message: &str) {
-        let quoted = message
-            .find('{')
-            .and_then(|at| serde_json::Deserializer::from_str(&message[at..]).into_iter().next()?.ok());
-        quoted.iter().for_each(|json| self.add_named_in(json));
+        for text in [message].into_iter().chain(message.lines().skip(1)) {
+            let quoted =
+                text.find('{').and_then(|at| serde_json::Deserializer::from_str(&text[at..]).into_iter().next()?.ok());
+            quoted.iter().for_each(|json| self.add_named_in(json));
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -212,6 +211,7 @@ mod tests {
         for (text, found) in [
             ("<a><password><![CDATA[hush]]></password><token/>seen</a>", ["hush", "hush"]),
             ("<a>\n <Password type='b'>hush</Password></a>", ["hush", "hush"]),
+            (r#"<a><![CDATA[{"password":"hush"}]]></a>"#, ["hush", "hush"]),
             ("a=seen&my token=hush+it%21", ["hush+it%21", "hush it!"]),
             (r#"{"a": "token", "n": ${n}, "token": "hu\"sh"}"#, [r#"hu\"sh"#, r#"hu"sh"#]),
         ] {

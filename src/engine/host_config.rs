@@ -53,7 +53,8 @@ fn read_config(path: &Path) -> Result<Config, Error> {
     let json = jsonc_parser::parse_to_serde_value(&files::read_text(path)?, &Default::default());
     let json: Value = json.map_err(|error| refuse(error.to_string()))?;
     // VS Code's settings have the list one level down.
-    serde_json::from_value(json.get("mcp").unwrap_or(&json).clone())
+    Config::deserialize(&json)
+        .or_else(|_| Config::deserialize(&json["mcp"]))
         .map_err(|_| refuse("it has no list of servers".into()))
 }
 
@@ -73,12 +74,16 @@ pub fn read(path: &Path, name: &str, scope: &mut Scope) -> Result<HostedServer, 
     resolve(entry, &project_of(path), scope).map_err(|mistake| Error::Input(mistake.at(name).at(path.display())))
 }
 
-/// The folder that holds the file, or that holds its `.vscode` or `.cursor`.
+/// The folder that holds the file, or that holds its `.vscode` or `.cursor`. A file in the home folder is for whichever
+/// project is open, which here is the working folder.
 fn project_of(config: &Path) -> PathBuf {
     let config = std::path::absolute(config).unwrap_or_else(|_| config.into());
     let folder = config.parent().unwrap_or(&config);
     let is_editors = folder.ends_with(".vscode") || folder.ends_with(".cursor");
-    folder.parent().filter(|_| is_editors).unwrap_or(folder).into()
+    match folder.parent().filter(|_| is_editors).unwrap_or(folder) {
+        home if Some(home) == std::env::home_dir().as_deref() => std::env::current_dir().unwrap_or_else(|_| ".".into()),
+        project => project.into(),
+    }
 }
 
 fn resolve(entry: Value, project: &Path, scope: &mut Scope) -> Result<HostedServer, Mistake> {
@@ -144,6 +149,7 @@ pub(super) fn expand(mut text: &str, scope: &mut Scope) -> Result<String, Mistak
         let (name, default) =
             variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default)));
         let value = match name.strip_prefix("env:").or(name.strip_prefix("env.")).unwrap_or(name) {
+            "workspaceFolder" => ".".into(),
             name if name.contains(':') => {
                 return Err(Mistake::new(
                     format!("only the host itself can fill in ${{{name}}}"),
@@ -185,5 +191,12 @@ mod tests {
         assert_eq!(cause(json!({"url": "${GONE}"})), "the environment variable GONE is not set");
         assert_eq!(cause(json!({"url": "${input:key}"})), "only the host itself can fill in ${input:key}");
         assert_eq!(cause(json!({"command": "a", "args": "b"})), "the entry is not that of a server");
+    }
+
+    #[test]
+    fn a_file_of_the_user_is_for_the_working_folder() {
+        let global = std::env::home_dir().unwrap().join(".cursor/mcp.json");
+        assert_eq!(project_of(&global), std::env::current_dir().unwrap());
+        assert_eq!(project_of(Path::new("/a/b/.cursor/mcp.json")), Path::new("/a/b"));
     }
 }

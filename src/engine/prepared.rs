@@ -24,13 +24,20 @@ pub struct Prepared {
 impl Prepared {
     /// Reads the files that the settings name. The server is not contacted yet.
     pub fn new(settings: &Settings, ask: Ask) -> Result<Self, Error> {
-        let mut prepared = Self::adjusted(settings, ask, |_, _| Ok(()))?;
-        // Whoever gives it means to send the load there, and not to where the scenario would.
-        let (base, origins) =
-            (settings.target.base_url(&mut prepared.opened.scope)?, &prepared.scenario.context.origins);
-        if base.is_some_and(|base| origins.iter().all(|origin| origin.url.origin() != base.origin())) {
-            let remedy = "It is for HTTP steps that have a path. For an MCP server, use --url.";
-            return Err(Error::usage("no step goes to --base-url", remedy));
+        let mut typed_base = None;
+        let prepared = Self::adjusted(settings, ask, |Settings { target, .. }, opened| {
+            if target.base_url.as_ref().is_some_and(|url| url.position.is_none()) {
+                typed_base = target.base_url(&mut opened.scope)?;
+            }
+            Ok(())
+        })?;
+        // Whoever types it means to send the load there, and not to where the scenario would.
+        let origins = &prepared.scenario.context.origins;
+        if typed_base.is_some_and(|base| origins.iter().all(|origin| origin.url.origin() != base.origin())) {
+            let flag = if settings.target.base_url.is_some() { "--base-url" } else { "--url" };
+            let remedy =
+                "Only an HTTP step with a path would. An MCP step goes to the scenario's `server`, or to --url.";
+            return Err(Error::usage(format!("no step goes to {flag}"), remedy));
         }
         Ok(prepared)
     }

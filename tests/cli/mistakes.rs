@@ -85,6 +85,7 @@ fn a_target_or_an_agent_that_cannot_be_used_is_explained() {
         (format!("{url} --agent {}", url.split('/').nth(2).unwrap()), "is no agent"),
         ("-- sh -c 'echo no key on stdout; exit 3'".into(), "saying: no key on stdout"),
         ("--timeout 1s -- sh -c 'echo log in first >&2; sleep 600'".into(), "it last said: log in first"),
+        (r#"-- sh -c 'printf "{}\n{\"token\":\"%s\"}\n" 123456 >&2'"#.into(), r#"{"token":"***"}"#),
         ("-- no-such-program".into(), "cannot start `no-such-program`"),
         ("-- sh -c 'echo the key is missing >&2; exit 3'".into(), "(exit status: 3), saying: the key is missing"),
     ] {

@@ -300,9 +300,10 @@ fn cleanup_masks_the_tokens_of_every_page() {
 #[test]
 fn a_flag_that_does_not_fit_the_scenario_is_refused() {
     let (bench, api) = (Bench::new(), api());
-    bench.write("s.yaml", format!("stages: ['1s:1']\nsteps: [get: '{}/a']", api.origin()));
+    write(&bench, &api, &format!("stages: ['1s:1']\nsteps: [get: '{}/a']", api.origin()));
     for (flag, cause) in [
         ("--base-url localhost:1", "no step goes to --base-url"),
+        ("--url localhost:1", "no step goes to --url"),
         ("--duration 1s", "s.yaml"),
         ("--oauth-client-id me --oauth-client-secret hush", "OAuth is for an MCP server"),
     ] {
@@ -366,7 +367,8 @@ fn cleanup_tells_items_apart_that_differ_only_in_a_header() {
 fn cleanup_does_not_take_a_missed_cursor_for_the_end_of_the_list() {
     let id = "0123456789abcdef";
     let api = Scripted::start(move |exchange| match exchange.request.path.as_str() {
-        "/a?at=" => exchange.reply("200 OK", json!({"items": [{"id": 1}], "page": {"nextCursor": "b"}})),
+        "/a?at=" => exchange
+            .reply("200 OK", json!({"items": [{"id": 1}], "page": {"nextCursor": "b"}, "facets": {"has_more": false}})),
         "/synced?at=" => exchange.reply("200 OK", json!({"items": [{"next": 3}], "next": "", "nextSyncToken": "c"})),
         "/linked?at=" => exchange.reply("200 OK\r\nLink: </a?at=b>; rel=\"next\"", json!({"items": [{"id": 1}]})),
         _ => {

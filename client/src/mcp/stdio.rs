@@ -23,7 +23,8 @@ use crate::fault::Fault;
 const READ_SIZE: usize = 64 << 10;
 /// Calls wait once this much is unwritten, so that a server that stops reading does not fill our memory.
 const MOST_UNWRITTEN: usize = 8 << 20;
-const ASIDES_KEPT: usize = 5;
+const STDERR_LINES_KEPT: usize = 5;
+/// A longer line is left out and not cut, since a secret could not be masked once it was cut in two.
 const LONGEST_ASIDE: usize = 16 << 10;
 /// How long the pipes of a process that has ended are read for its last words.
 const LAST_WORDS_LIMIT: Duration = Duration::from_millis(200);
@@ -41,8 +42,7 @@ struct Shared {
     has_unwritten: Notify,
     has_room: Notify,
     is_closing: Cell<bool>,
-    /// The last lines of its stderr, and of those on its stdout that are not JSON-RPC.
-    asides: RefCell<VecDeque<String>>,
+    stderr_tail: RefCell<VecDeque<String>>,
     latest_aside: Rc<RefCell<String>>,
 }
 
@@ -61,7 +61,7 @@ impl Stdio {
             has_unwritten: Notify::new(),
             has_room: Notify::new(),
             is_closing: Cell::new(false),
-            asides: RefCell::default(),
+            stderr_tail: RefCell::default(),
         });
         let (process_id, mut supervisor) = (process.id(), JoinSet::new());
         supervisor.spawn_local(shared.clone().supervise(process, pipes));
@@ -137,7 +137,8 @@ impl Shared {
             (reader.join_next().await, stderr_reader.join_next().await)
         })
         .await;
-        let last_words = Vec::from(self.asides.take()).join("\n");
+        let tail = Vec::from(self.stderr_tail.take());
+        let last_words = if tail.is_empty() { self.latest_aside.borrow().clone() } else { tail.join("\n") };
         let colon = if last_words.is_empty() { "" } else { ", saying:\n" };
         self.mailbox.end(Fault::connect(format!("the server's process ended ({status}){colon}{last_words}")));
         self.has_room.notify_waiters();
@@ -180,19 +181,20 @@ impl Shared {
 
     /// A server whose stderr is not read stops once the pipe is full.
     async fn read_stderr(self: Rc<Self>, stderr: impl AsyncRead + Unpin) {
-        read_lines(stderr, LONGEST_ASIDE, |line, _| line.into_iter().for_each(|line| self.note_aside(line))).await;
+        read_lines(stderr, LONGEST_ASIDE, |line, _| {
+            let (Ok(line), mut tail) = (line, self.stderr_tail.borrow_mut()) else { return };
+            self.note_aside(line);
+            tail.push_back(String::from_utf8_lossy(line).into());
+            if tail.len() > STDERR_LINES_KEPT {
+                tail.pop_front();
+            }
+        })
+        .await;
     }
 
-    /// An overlong line is left out and not cut, since a secret could not be masked once it was cut in two.
     fn note_aside(&self, line: &[u8]) {
-        if line.len() > LONGEST_ASIDE {
-            return;
-        }
-        let (mut asides, line) = (self.asides.borrow_mut(), String::from_utf8_lossy(line).into_owned());
-        self.latest_aside.borrow_mut().clone_from(&line);
-        asides.push_back(line);
-        if asides.len() > ASIDES_KEPT {
-            asides.pop_front();
+        if line.len() <= LONGEST_ASIDE {
+            self.latest_aside.borrow_mut().replace_range(.., &String::from_utf8_lossy(line));
         }
     }
 }

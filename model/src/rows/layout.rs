@@ -57,7 +57,8 @@ fn header_below_lone_cells(top: &[Top]) -> Option<usize> {
     let at = top.iter().position(|line| filled_cells(&line.record) > 1)?;
     let (first, header) = (&top[0].record, &top[at].record);
     let is_title = || top[1].follows_a_gap || first.len() > 1 || first[0].trim().contains([' ', '=', '#']);
-    let is_beside_index = width(first) == width(header) && begins_with_digit(&header[0]);
+    let is_beside_index =
+        width(first) == width(header) && (begins_with_digit(&header[0]) || !first.as_slice().trim().contains(' '));
     (at == 0 || is_title() && !is_beside_index).then_some(at)
 }
 

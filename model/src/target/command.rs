@@ -8,7 +8,7 @@ use url::Url;
 use super::Header;
 use super::http::add_secrets_in_url;
 use crate::mistake::Mistake;
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, names_a_credential};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
@@ -55,11 +55,14 @@ impl Command {
         }
         let values = args
             .iter()
-            .flat_map(|argument| argument.splitn(2, '=').chain([argument.as_str()]))
+            .flat_map(|argument| argument.splitn(2, '=').skip(1).chain([argument.as_str()]))
             .chain(env.iter().map(|(_, value)| value.as_str()));
         for value in values {
             secrets.add_quoted_in(value);
-            Url::parse(value).iter().filter(|url| url.has_host()).for_each(|url| add_secrets_in_url(url, secrets));
+            Url::parse(value)
+                .iter()
+                .filter(|url| url.has_host())
+                .for_each(|url| add_secrets_in_url(url, names_a_credential, secrets));
         }
         Ok(Self { program: program.clone(), args: args.to_vec(), env, working_folder: None })
     }
@@ -79,7 +82,7 @@ mod tests {
             "--token=t0k-2",
             "postgres://app:pw-3x@db/main",
             "--dsn=redis://:pw-4x@db",
-            "https://host/mcp?api_key=k3y-7",
+            "https://host/mcp?api_key=k3y-7&schema=public",
             r#"--config={"apiKey": "k3y-8"}"#,
             "--header",
             "Authorization: Bearer t0k-5",
@@ -90,8 +93,8 @@ mod tests {
         );
         Command::new(words.map(String::from).into(), env, &mut secrets).unwrap();
         assert_eq!(
-            secrets.redactor().redact("server.js k3y-1 t0k-2 pw-3x pw-4x t0k-5 pw-6x k3y-7 k3y-8 true"),
-            "server.js *** *** *** *** *** *** *** *** true"
+            secrets.redactor().redact("server.js k3y-1 t0k-2 pw-3x pw-4x t0k-5 pw-6x k3y-7 k3y-8 true api_key public"),
+            "server.js *** *** *** *** *** *** *** *** true api_key public"
         );
     }
 }

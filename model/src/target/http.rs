@@ -153,13 +153,19 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-pub(super) fn add_secrets_in_url(url: &Url, secrets: &mut Secrets) {
+/// A pair of the query that has no value may be a key all by itself.
+pub(super) fn add_secrets_in_url(url: &Url, is_secret: fn(&str) -> bool, secrets: &mut Secrets) {
     secrets.add(url.password().unwrap_or_default());
     url.path().split('/').filter(|segment| is_opaque(segment)).for_each(|key| secrets.add(key));
-    url.query_pairs().for_each(|(key, value)| secrets.add(if value.is_empty() { &key } else { &value }));
+    let pairs = url.query_pairs().filter(|(key, _)| is_secret(key));
+    pairs.for_each(|(key, value)| secrets.add(if value.is_empty() { &key } else { &value }));
     // A server that echoes the URL does so as it was sent.
-    let pairs = url.query().into_iter().flat_map(|query| query.split('&'));
-    pairs.for_each(|pair| secrets.add(pair.split_once('=').map_or(pair, |(_, value)| value)));
+    let as_sent = url
+        .query()
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .map(|pair| pair.split_once('=').unwrap_or((pair, pair)));
+    as_sent.filter(|(key, _)| is_secret(key)).for_each(|(_, value)| secrets.add(value));
 }
 
 /// Hosted servers often have their key in the path: a long part with a stretch that is no word.
@@ -188,7 +194,7 @@ impl HttpServer {
             headers.push(login);
         }
         headers.iter().for_each(|header| header.add_secrets(secrets));
-        add_secrets_in_url(&url, secrets);
+        add_secrets_in_url(&url, |_| true, secrets);
         Ok(Self { url, headers, tls, version: None, oauth: None })
     }
 }

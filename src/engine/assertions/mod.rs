@@ -7,7 +7,7 @@ mod keys;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use mcpramp_model::gate::{Gate, Metric};
+use mcpramp_model::gate::Gate;
 use mcpramp_model::mistake::Mistake;
 use mcpramp_model::secrets::Redactor;
 use mcpramp_model::tokens::TokenMethod;
@@ -97,8 +97,7 @@ impl Assertions {
 async fn run_entry(id: &str, mut prepared: Prepared, series: &mut Series<'_>) -> Result<Vec<Check>, Error> {
     let gates = &mut prepared.scenario.gates;
     let own_gates = gates.len();
-    let has_limit_on_errors = gates.iter().any(|gate| gate.metric == Metric::ErrorRate);
-    gates.extend(Gate::on_errors_beside(gates).filter(|_| !has_limit_on_errors));
+    gates.extend(Gate::on_errors_beside(gates));
     let report = series.run(prepared).await?;
     // That the run went well, or kept a limit that nobody wrote, is worth a line only where there is no other.
     let is_told = |(at, check): &(usize, Check)| match at {

@@ -187,7 +187,7 @@ impl TargetSettings {
             capabilities: self.capabilities.clone().unwrap_or_default(),
         };
         let server = self.server(scope)?;
-        if self.http.oauth_client_id.is_some() && !matches!(server, Some(Server::Http(_))) {
+        if self.http.oauth_client_id.is_some() && server.is_none() {
             let remedy = "For HTTP steps, get a token in `setup`, and pass it as their `bearer`.";
             return Err(Error::usage("OAuth is for an MCP server over HTTP, and there is none", remedy));
         }
@@ -199,7 +199,7 @@ impl TargetSettings {
             self.target.as_deref().filter(|word| !is_scenario_file(word)).map(Text::from),
             self.scenario_path().is_some(),
         );
-        if self.config.is_some() && self.server.is_none() && !has_file {
+        if self.config.is_some() && self.server.is_none() && self.server_in_file.is_none() && !has_file {
             return Err(Error::usage("--config needs --server", "Name one of its servers, or leave it out."));
         }
         let urls: Vec<_> = typed.iter().chain(&self.url).collect();

@@ -7,11 +7,10 @@ use serde_saphyr::granit_parser::{Event, Marker, Parser};
 
 /// Below these, a null is a value like any other.
 const HOLD_JSON: [&str; 5] = ["answers", "args", "json", "params", "values"];
-/// These are empty once all their entries have been commented out.
+/// These are empty once all their entries have been commented out. Not `steps`, since tools would be chosen instead.
 const HOLD_ENTRIES: &[&str] = &[
     "agent",
     "agents",
-    "capabilities",
     "capture",
     "cleanup",
     "defaults",
@@ -28,10 +27,8 @@ const HOLD_ENTRIES: &[&str] = &[
     "setup",
     "stage",
     "stages",
-    "steps",
     "teardown",
     "tools",
-    "workflows",
 ];
 
 /// How each scalar that may be a number was written.
