@@ -4,6 +4,7 @@
 
 mod auth;
 mod cancelling;
+mod cleanup;
 mod costs;
 mod examples;
 mod faults;
@@ -20,6 +21,7 @@ mod outputs;
 mod records;
 mod rounds;
 mod sdk;
+mod secrets;
 mod sessions;
 mod support;
 mod telemetry;

@@ -10,7 +10,7 @@ use crate::support::{Bench, errors, wait_until};
 const AWKWARD: &str = r#"a/b?c&d="e" ${n} é"#;
 
 /// Answers by the path, and never on `/hang`.
-fn api() -> Scripted {
+pub(crate) fn api() -> Scripted {
     Scripted::start(|exchange| match exchange.request.path.as_str() {
         "/hang" => {}
         "/token" => exchange.reply("200 OK", json!({"access_token": "hush-hush-hush"})),
@@ -21,11 +21,11 @@ fn api() -> Scripted {
     })
 }
 
-fn write(bench: &Bench, api: &Scripted, keys: &str) {
+pub(crate) fn write(bench: &Bench, api: &Scripted, keys: &str) {
     bench.write("s.yaml", format!("base_url: {}\n{keys}", api.origin()));
 }
 
-fn run(api: &Scripted, keys: &str, flags: &str, code: i32) -> Report {
+pub(crate) fn run(api: &Scripted, keys: &str, flags: &str, code: i32) -> Report {
     let bench = Bench::new();
     write(&bench, api, keys);
     bench.load(&format!("s.yaml {flags}"), code)
@@ -206,48 +206,6 @@ fn a_teardown_tidies_the_servers_that_it_can_reach() {
 }
 
 #[test]
-fn a_token_that_an_error_quotes_is_masked() {
-    let bench = Bench::new();
-    let keys = format!("server: {}\nsteps:", bench.http_server(""));
-    for step in [
-        "get: /token, expect: {values: {$.access_token: other}}",
-        "get: /token, expect: {values: {$: other}}",
-        r#"tool: fail, args: {text: 'bad: {"access_token": "hush-hush-hush"}'}"#,
-    ] {
-        let report = run(&api(), &format!("{keys} [{{{step}}}]"), "-n 1", 2);
-        assert!(report.errors[0].message.contains("***") && !report.errors[0].message.contains("hush"), "{step}");
-    }
-}
-
-#[test]
-fn a_secret_is_masked_in_whatever_form_a_step_holds_it() {
-    let api = Scripted::start(|exchange| {
-        let request = &exchange.request;
-        exchange.reply("400 No", format!("{} {} {:?}", request.path, request.text, request.headers));
-    });
-    for step in [
-        "json: {password: 'hush-${n}'}",
-        "form: {api_key: '${n}hu$hush'}",
-        "headers: {X-Key: 'hush-${n}'}",
-        "headers: {Authorization: 'Bearer hush-${uuid}'}",
-        r#"body: '{"n": ${n}, "list": ["a", {"password": "hush\"it"}]}'"#,
-        r#"body: '{"password": "${row.word}"}'"#,
-        "body: 'user=a&password=hush%40it'",
-        "body: '<a> <ns:Password type=\"x\">hush</ns:Password></a>'",
-    ] {
-        let bench = Bench::new();
-        bench.write("rows.csv", "word\nhush\n");
-        let data = if step.contains("row.") { "data: rows.csv" } else { "" };
-        write(&bench, &api, &format!("steps: [{{post: /a, {step}}}]\n{data}"));
-        for command in ["try s.yaml", "run s.yaml -n 1 --json"] {
-            let shown = bench.cli(command);
-            let said = shown.stdout + &shown.stderr;
-            assert!(shown.code == Some(2) && said.contains("***") && !said.contains("hush"), "{step}: {said}");
-        }
-    }
-}
-
-#[test]
 fn a_login_in_a_steps_url_goes_with_that_step_alone() {
     for (api, other) in [(api(), None), (api(), Some(api()))] {
         let callee = other.as_ref().unwrap_or(&api);
@@ -258,43 +216,6 @@ fn a_login_in_a_steps_url_goes_with_that_step_alone() {
         let stored = serde_json::to_string(&report).unwrap();
         assert!(!stored.contains("hush") && !stored.contains("am86"), "{stored}");
     }
-}
-
-#[test]
-fn the_fixed_text_of_an_ordinary_header_is_no_secret() {
-    let report = run(&api(), "name: users\nsteps: [{get: /a, headers: {X-User: 'user${n}'}}]", "-n 1", 0);
-    assert_eq!(report.run.name, "users");
-}
-
-#[test]
-fn no_name_shows_a_secret() {
-    let (mut bench, api) = (Bench::new(), api());
-    bench.env.push(("WORD", "hush-hush"));
-    let step = format!("[get: '{}/a']", api.origin().replace("//", "//jo:hush-too@"));
-    write(&bench, &api, &format!("name: of-${{env.WORD}}\nsetup: {step}\nsteps: [get: /b]\nteardown: {step}"));
-    for command in ["try s.yaml", "run s.yaml -n 1 --json"] {
-        let shown = bench.cli(command);
-        let said = shown.stdout + &shown.stderr;
-        assert!(shown.code == Some(0) && said.contains("jo:***@") && !said.contains("hush"), "{said}");
-    }
-}
-
-#[test]
-fn cleanup_masks_the_tokens_of_every_page() {
-    let id = "0123456789abcdef";
-    let api = Scripted::start(move |exchange| {
-        let (token, next) =
-            if exchange.request.path == "/a?at=" { ("hush-1", json!("b")) } else { ("hush-2", json!(null)) };
-        exchange.reply("200 OK", json!({"items": [{"token": token, "of": id}], "next": next}))
-    });
-    let (bench, find) = (Bench::new(), "{get: '/a?at=${next}', capture: {items: $.items, next: $.next}}");
-    write(
-        &bench,
-        &api,
-        &format!("steps: [get: /a]\ncleanup: {{find: [{find}], remove: {{delete: '/k/${{item.token}}'}}}}"),
-    );
-    let shown = bench.cli(&format!("cleanup s.yaml --run {id} --dry-run")).stdout;
-    assert_eq!(shown.matches("/k/***").count(), 2, "{shown}");
 }
 
 #[test]
@@ -346,60 +267,4 @@ fn what_yaml_would_drop_or_a_run_would_ignore_is_refused() {
         assert!(message.contains(cause) && !message.contains("hush"), "{keys}: {message}");
     }
     assert!(api.requests_to("/a").is_empty());
-}
-
-#[test]
-fn cleanup_tells_items_apart_that_differ_only_in_a_header() {
-    let id = "0123456789abcdef";
-    let api =
-        Scripted::start(move |exchange| exchange.reply("200 OK", json!([{"id": 1, "of": id}, {"id": 2, "of": id}])));
-    let (bench, remove) = (Bench::new(), "{delete: /t, headers: {x-id: '${item.id}'}}");
-    write(
-        &bench,
-        &api,
-        &format!("steps: [{{get: /a}}]\ncleanup: {{find: [{{get: /a, capture: {{items: $}}}}], remove: {remove}}}"),
-    );
-    bench.cli(&format!("cleanup s.yaml --run {id}")).exited(0);
-    assert_eq!(api.requests_to("/t").len(), 2);
-}
-
-#[test]
-fn cleanup_does_not_take_a_missed_cursor_for_the_end_of_the_list() {
-    let id = "0123456789abcdef";
-    let api = Scripted::start(move |exchange| match exchange.request.path.as_str() {
-        "/a?at=" => exchange
-            .reply("200 OK", json!({"items": [{"id": 1}], "page": {"nextCursor": "b"}, "facets": {"has_more": false}})),
-        "/synced?at=" => exchange.reply("200 OK", json!({"items": [{"next": 3}], "next": "", "nextSyncToken": "c"})),
-        "/linked?at=" => exchange.reply("200 OK\r\nLink: </a?at=b>; rel=\"next\"", json!({"items": [{"id": 1}]})),
-        _ => {
-            let items = json!([{"id": 2, "of": id, "next": 3}]);
-            exchange.reply("200 OK", json!({"items": items, "has_more": false, "next_offset": 2}))
-        }
-    });
-    for (path, next, code, said) in [
-        ("/a", "next: $.page.next_cursor", 2, "$.page.nextCursor tells of a further page"),
-        ("/a", "", 2, "$.page.nextCursor tells of a further page"),
-        ("/synced", "next: $.next", 0, "Removed 0 items"),
-        ("/linked", "next: $.next", 2, "the header Link tells of a further page"),
-        ("/a", "next: $.page.nextCursor", 0, "Removed 1 item"),
-    ] {
-        let find = format!("{{get: '{path}?at=${{next}}', capture: {{items: $.items, {next}}}}}");
-        let bench = Bench::new();
-        write(
-            &bench,
-            &api,
-            &format!("steps: [get: /a]\ncleanup: {{find: [{find}], remove: {{delete: '/t/${{item.id}}'}}}}"),
-        );
-        let swept = bench.cli(&format!("cleanup s.yaml --run {id}"));
-        assert!(swept.code == Some(code) && swept.stdout.contains(said), "{next}: {}{}", swept.stdout, swept.stderr);
-    }
-}
-
-#[test]
-fn try_masks_a_credential_that_is_typed_as_a_number_or_into_a_path() {
-    let (bench, api) = (Bench::new(), api());
-    write(&bench, &api, "steps: [{post: '/a?page=1000&api_key=hush-hush', json: {password: 87654321}}]");
-    let shown = bench.cli("try s.yaml").stdout;
-    assert!(shown.contains("/a?page=1000&api_key=***") && !shown.contains("87654321"), "{shown}");
-    assert_eq!(api.requests_to("/a?page=1000&api_key=hush-hush")[0].body, json!({"password": 87654321}));
 }
