@@ -8,7 +8,6 @@ const COST_OF_A_TEXT: i64 = 5_000;
 /// A result may grow with every call. Past this many, one must be larger by a hundredth to be taken.
 const LARGEST_PER_SECOND: u32 = 50;
 
-#[derive(Clone)]
 pub(crate) struct TextQuota {
     bytes_left: i64,
     largest_bytes: u32,

@@ -6,6 +6,16 @@ use crate::support::Bench;
 use crate::support::scripted::Scripted;
 use crate::workflows::{api, run, write};
 
+/// Every secret of these tests has "hush" in it.
+fn assert_masked(bench: &Bench, code: i32, mask: &str) {
+    for command in ["try s.yaml", "run s.yaml -n 1 --json"] {
+        let shown = bench.cli(command);
+        let said = shown.stdout + &shown.stderr;
+        let is_masked = said.contains(mask) && !said.contains("hush");
+        assert!(shown.code == Some(code) && is_masked, "{}: {said}", bench.read("s.yaml"));
+    }
+}
+
 #[test]
 fn a_token_that_an_error_quotes_is_masked() {
     let bench = Bench::new();
@@ -40,11 +50,7 @@ fn a_secret_is_masked_in_whatever_form_a_step_holds_it() {
         bench.write("rows.csv", "word\nhush\n");
         let data = if step.contains("row.") { "data: rows.csv" } else { "" };
         write(&bench, &api, &format!("steps: [{{post: /a, {step}}}]\n{data}"));
-        for command in ["try s.yaml", "run s.yaml -n 1 --json"] {
-            let shown = bench.cli(command);
-            let said = shown.stdout + &shown.stderr;
-            assert!(shown.code == Some(2) && said.contains("***") && !said.contains("hush"), "{step}: {said}");
-        }
+        assert_masked(&bench, 2, "***");
     }
 }
 
@@ -60,11 +66,7 @@ fn no_name_shows_a_secret() {
     bench.env.push(("WORD", "hush-hush"));
     let step = format!("[get: '{}/a']", api.origin().replace("//", "//jo:hush-too@"));
     write(&bench, &api, &format!("name: of-${{env.WORD}}\nsetup: {step}\nsteps: [get: /b]\nteardown: {step}"));
-    for command in ["try s.yaml", "run s.yaml -n 1 --json"] {
-        let shown = bench.cli(command);
-        let said = shown.stdout + &shown.stderr;
-        assert!(shown.code == Some(0) && said.contains("jo:***@") && !said.contains("hush"), "{said}");
-    }
+    assert_masked(&bench, 0, "jo:***@");
 }
 
 #[test]

@@ -203,7 +203,10 @@ impl Scope {
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
         let login = address.split('/').nth(2).and_then(|authority| authority.rsplit_once('@')?.0.split_once(':'));
         login.into_iter().for_each(|(_, password)| self.keep_credential(&password.into()));
-        self.note_members_in(query);
+        // Most URLs have no query, and need no patterns compiled.
+        if !query.is_empty() {
+            self.note_members_in(query);
+        }
     }
 
     /// The same for the members of a text that is a query, a form, JSON or XML.

@@ -1,9 +1,6 @@
 //! Rules on whether the target kept up, and where it stopped doing so.
 
-use mcpramp_model::gate::Metric;
-
 use super::course::{Course, best_mean, is_slower, onset, points};
-use super::latency::NOTABLE_MS;
 use super::{Finding, one};
 use crate::document::{Level, Point, Report};
 use crate::text::{clock, counted, figure, percent, time};
@@ -28,9 +25,9 @@ pub(super) fn fell_behind(report: &Report) -> Option<[f64; 2]> {
 /// For a run of too few seconds to show a trend in them: each part of its instances took longer than the one before.
 fn has_slowed_throughout(report: &Report) -> bool {
     let windows = if report.load_s() < 4.0 { report.windows(None) } else { Vec::new() };
-    let means: Vec<_> = windows.iter().filter_map(|window| window.value(Metric::Mean)).collect();
-    let has_doubled = |(first, last): (&f64, &f64)| *last > (2.0 * first).max(first + 2.0 * NOTABLE_MS);
-    means.len() >= 5 && means.is_sorted() && means.first().zip(means.last()).is_some_and(has_doubled)
+    let parts: Vec<_> = windows.iter().filter_map(|window| Some((window.point.mean_ms?, &window.point))).collect();
+    let [(first_mean, _), .., (_, last)] = parts[..] else { return false };
+    parts.len() >= 5 && parts.is_sorted_by_key(|(mean, _)| *mean) && is_slower(last, first_mean, 2.0)
 }
 
 pub(super) fn throughput(report: &Report) -> Vec<Finding> {
